@@ -1,0 +1,101 @@
+package io.kvferry.api;
+
+import static java.util.Objects.requireNonNullElse;
+
+import io.kvferry.peer.Message.Reader;
+import io.kvferry.transfer.Node;
+import io.kvferry.transfer.PullSpec;
+import io.kvferry.transfer.PullStatus;
+import io.kvferry.transfer.Renewal;
+import io.swagger.v3.oas.annotations.Operation;
+import io.swagger.v3.oas.annotations.media.Schema;
+import io.swagger.v3.oas.annotations.tags.Tag;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import org.jspecify.annotations.Nullable;
+import org.springframework.web.bind.annotation.DeleteMapping;
+import org.springframework.web.bind.annotation.GetMapping;
+import org.springframework.web.bind.annotation.PathVariable;
+import org.springframework.web.bind.annotation.PostMapping;
+import org.springframework.web.bind.annotation.PutMapping;
+import org.springframework.web.bind.annotation.RequestBody;
+import org.springframework.web.bind.annotation.RequestMapping;
+import org.springframework.web.bind.annotation.RequestParam;
+import org.springframework.web.bind.annotation.RestController;
+
+@Tag(name = "decode")
+@RestController
+@RequestMapping("/v1/decode")
+class DecodeController {
+    private static final int DEFAULT_TIMEOUT_MS = 30_000;
+
+    record PullRequest(
+            @Required String pool,
+
+            @Schema(description = "None declines the offers") @Required
+            List<Integer> blocks,
+
+            @Required List<String> sources,
+            @Schema(defaultValue = "0") @Nullable Integer firstToken,
+
+            @Schema(defaultValue = "" + DEFAULT_TIMEOUT_MS) @Nullable
+            Integer timeoutMs,
+
+            @Nullable ReaderRequest reader) {}
+
+    record ReaderRequest(
+            @Schema(defaultValue = "0") @Nullable Integer index,
+            @Schema(defaultValue = "1") @Nullable Integer count) {}
+
+    record RenewalRequest(
+            @Required List<String> sources,
+
+            @Schema(defaultValue = "" + PrefillController.DEFAULT_LEASE_MS) @Nullable
+            Integer leaseMs) {}
+
+    record RenewalList(List<Renewal> renewals) {}
+
+    private final Node node;
+
+    DecodeController(Node node) {
+        this.node = node;
+    }
+
+    @Operation(summary = "Fill blocks from offers")
+    @PutMapping("/pulls/{id}")
+    CompletableFuture<PullStatus> putPull(
+            @PathVariable String id,
+            @RequestBody PullRequest request,
+            @RequestParam(name = "wait_ms", defaultValue = "0") int waitMs) {
+        ReaderRequest reader = requireNonNullElse(request.reader(), new ReaderRequest(null, null));
+        PullSpec spec = new PullSpec(
+                request.pool(),
+                request.blocks(),
+                request.sources(),
+                requireNonNullElse(request.firstToken(), 0),
+                requireNonNullElse(request.timeoutMs(), DEFAULT_TIMEOUT_MS),
+                new Reader(requireNonNullElse(reader.index(), 0), requireNonNullElse(reader.count(), 1)));
+        return node.pull(id, spec, waitMs);
+    }
+
+    @Operation(summary = "Inspect a pull")
+    @GetMapping("/pulls/{id}")
+    CompletableFuture<PullStatus> getPull(
+            @PathVariable String id, @RequestParam(name = "wait_ms", defaultValue = "0") int waitMs) {
+        return node.pullStatus(id, waitMs);
+    }
+
+    @Operation(summary = "Cancel a pull, which stays running until no more bytes can land")
+    @DeleteMapping("/pulls/{id}")
+    CompletableFuture<PullStatus> cancelPull(
+            @PathVariable String id, @RequestParam(name = "wait_ms", defaultValue = "0") int waitMs) {
+        return node.cancelPull(id, waitMs);
+    }
+
+    @Operation(summary = "Extend offers' leases while their request queues")
+    @PostMapping("/renewals")
+    CompletableFuture<RenewalList> renewLeases(@RequestBody RenewalRequest request) {
+        return node.renew(request.sources(), requireNonNullElse(request.leaseMs(), PrefillController.DEFAULT_LEASE_MS))
+                .thenApply(RenewalList::new);
+    }
+}

@@ -1,0 +1,71 @@
+package io.kvferry.api;
+
+import io.kvferry.layout.LayoutException;
+import io.kvferry.pool.Code;
+import io.kvferry.pool.Problem;
+import java.util.Collection;
+import java.util.Objects;
+import java.util.TreeSet;
+import tools.jackson.core.JacksonException;
+import tools.jackson.core.TokenStreamLocation;
+import tools.jackson.databind.exc.InvalidNullException;
+import tools.jackson.databind.exc.MismatchedInputException;
+import tools.jackson.databind.exc.UnrecognizedPropertyException;
+
+/** Says what is wrong with a JSON body in its own terms, and not in Java's. */
+final class JsonProblems {
+    private JsonProblems() {}
+
+    static Problem of(JacksonException e) {
+        if (e.getCause() instanceof LayoutException cause) {
+            return Problem.of(cause);
+        }
+        String field = fieldOf(e);
+        String message = Objects.toString(e.getOriginalMessage(), "");
+        return switch (e) {
+            case UnrecognizedPropertyException unknown ->
+                invalid("%s is not a known field; those are %s"
+                        .formatted(field, new TreeSet<>(unknown.getKnownPropertyIds())));
+            case InvalidNullException _ -> invalid(field + " must not be null");
+            case MismatchedInputException _
+            when message.startsWith("Missing required") -> invalid(field + " is required");
+            case MismatchedInputException _
+            when message.startsWith("Trailing token") -> malformed(e, "there is more after the first value");
+            case MismatchedInputException mismatch
+            when mismatch.getTargetType() != null -> invalid(field + " must be " + kindOf(mismatch.getTargetType()));
+            default ->
+                malformed(e, message.replaceAll("\\s*\\((start marker|consider|not recognized|for \\w+ start).*", ""));
+        };
+    }
+
+    private static Problem invalid(String detail) {
+        return new Problem(Code.INVALID_REQUEST, detail);
+    }
+
+    private static Problem malformed(JacksonException e, String reason) {
+        TokenStreamLocation at = Objects.requireNonNullElse(e.getLocation(), TokenStreamLocation.NA);
+        return new Problem(
+                Code.INVALID_JSON,
+                "bad JSON at line %s, column %s: %s".formatted(at.getLineNr(), at.getColumnNr(), reason));
+    }
+
+    private static String fieldOf(JacksonException e) {
+        StringBuilder field = new StringBuilder();
+        for (JacksonException.Reference step : e.getPath()) {
+            field.append(step.getPropertyName() == null ? "[" + step.getIndex() + "]" : "." + step.getPropertyName());
+        }
+        return field.isEmpty() ? "the body" : field.substring(1);
+    }
+
+    private static String kindOf(Class<?> type) {
+        if (Collection.class.isAssignableFrom(type)) {
+            return "an array";
+        }
+        return switch (type.getSimpleName()) {
+            case "int", "long", "Integer" -> "a whole number";
+            case "Boolean" -> "true or false";
+            case "String", "UUID", "byte[]" -> "a string";
+            default -> "an object";
+        };
+    }
+}

@@ -1,0 +1,57 @@
+package io.kvferry.api;
+
+import io.kvferry.fabric.Libfabric;
+import io.kvferry.transfer.Events;
+import io.kvferry.transfer.Node;
+import io.swagger.v3.oas.annotations.Operation;
+import io.swagger.v3.oas.annotations.tags.Tag;
+import java.util.concurrent.CompletableFuture;
+import org.jspecify.annotations.Nullable;
+import org.springframework.web.bind.annotation.GetMapping;
+import org.springframework.web.bind.annotation.RequestParam;
+import org.springframework.web.bind.annotation.RestController;
+
+@Tag(name = "node")
+@RestController
+class NodeController {
+    record NodeStatus(String id, FabricStatus fabric, AttachStatus attach) {}
+
+    record FabricStatus(String provider, String libraryVersion, String headerVersion, int endpoints) {}
+
+    /** @param uid the user whom an engine should find at the other end of the socket */
+    record AttachStatus(String socket, long uid) {}
+
+    private final Node node;
+    private final FabricStatus fabric;
+    private final AttachServer attachServer;
+
+    NodeController(Node node, Libfabric fabric, Settings settings, AttachServer attachServer) {
+        this.node = node;
+        this.fabric = new FabricStatus(
+                fabric.provider(),
+                fabric.version(),
+                fabric.headerVersion(),
+                settings.fabric().laneCount());
+        this.attachServer = attachServer;
+    }
+
+    @Operation(summary = "This process's id, its fabric, and where engines attach")
+    @GetMapping("/v1/node")
+    NodeStatus getNode() {
+        return new NodeStatus(
+                node.id(), fabric, new AttachStatus(attachServer.path().toString(), UnixSocket.ownUid()));
+    }
+
+    @Operation(summary = "The final states since a cursor")
+    @GetMapping("/v1/events")
+    CompletableFuture<Events> getEvents(
+            @RequestParam(required = false) @Nullable String pool,
+            @RequestParam(required = false) @Nullable String after,
+            @RequestParam(name = "wait_ms", defaultValue = "0") int waitMs) {
+        return node.events(orNull(pool), orNull(after), waitMs);
+    }
+
+    private static @Nullable String orNull(@Nullable String parameter) {
+        return parameter == null || parameter.isEmpty() ? null : parameter;
+    }
+}

@@ -1,0 +1,145 @@
+package io.kvferry.cli;
+
+import io.kvferry.cli.PoolPair.End;
+import java.io.PrintWriter;
+import java.net.URI;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Locale;
+import java.util.Map;
+import java.util.Objects;
+import org.jspecify.annotations.Nullable;
+import picocli.CommandLine;
+import picocli.CommandLine.Command;
+import picocli.CommandLine.Model.CommandSpec;
+import picocli.CommandLine.Option;
+import picocli.CommandLine.ParameterException;
+import picocli.CommandLine.Spec;
+import tools.jackson.databind.PropertyNamingStrategies;
+import tools.jackson.databind.json.JsonMapper;
+
+@Command(
+        name = "bench",
+        description = "Time real models' requests from offer to done, with shuffled blocks, and check their bytes.",
+        sortOptions = false)
+final class Bench implements Runnable {
+    @Option(
+            names = "--model",
+            split = ",",
+            paramLabel = "NAME",
+            description = "Default: all of ${COMPLETION-CANDIDATES}.")
+    private List<Model> models = List.of(Model.values());
+
+    @Option(
+            names = "--layout",
+            split = ",",
+            paramLabel = "NAME",
+            description = "Default: all of ${COMPLETION-CANDIDATES}.")
+    private List<Paging> pagings = List.of(Paging.values());
+
+    @Option(names = "--tokens", description = "In each request. Default: ${DEFAULT-VALUE}.")
+    private int tokens = 8192;
+
+    @Option(names = "--repeats", description = "Timed requests of each shape. Default: ${DEFAULT-VALUE}.")
+    private int repeats = 7;
+
+    @Option(names = "--memory", description = "host or cuda:N. Default: ${DEFAULT-VALUE}.")
+    private String memory = "host";
+
+    @Option(names = "--decode-memory", paramLabel = "<memory>", description = "Where it differs from --memory.")
+    private @Nullable String decodeMemory;
+
+    @Option(names = "--prefill", paramLabel = "URL", description = "A running node. Default: start two here.")
+    private @Nullable URI prefillUrl;
+
+    @Option(names = "--decode", paramLabel = "URL", description = "Another running node.")
+    private @Nullable URI decodeUrl;
+
+    @Option(names = "--token", description = "The nodes' token. Default: KVFERRY_TOKEN.")
+    private String token = System.getenv().getOrDefault("KVFERRY_TOKEN", "");
+
+    @Option(names = "--json", description = "Print JSON in place of the table.")
+    private boolean json;
+
+    @Spec
+    private @Nullable CommandSpec command;
+
+    @Override
+    public void run() {
+        CommandLine commandLine = Objects.requireNonNull(command).commandLine();
+        if (tokens < 1 || tokens > 1 << 20 || repeats < 1) {
+            throw new ParameterException(commandLine, "--tokens must be from 1 to 1048576, and --repeats at least 1");
+        }
+        if (prefillUrl != null && decodeUrl != null) {
+            measure(prefillUrl, decodeUrl, commandLine);
+        } else if (prefillUrl == null && decodeUrl == null) {
+            commandLine.getErr().println("Starting two nodes...");
+            try (NodeProcess prefill = new NodeProcess();
+                    NodeProcess decode = new NodeProcess()) {
+                measure(prefill.url(), decode.url(), commandLine);
+            }
+        } else {
+            throw new ParameterException(commandLine, "--prefill and --decode go together");
+        }
+    }
+
+    private void measure(URI prefill, URI decode, CommandLine commandLine) {
+        End from = new End(new RestNode(prefill, token), memory);
+        End to = new End(new RestNode(decode, token), Objects.requireNonNullElse(decodeMemory, memory));
+        PrintWriter progress = commandLine.getErr();
+        List<Trial.Result> results = new ArrayList<>();
+        for (Model model : models) {
+            for (Paging paging : pagings) {
+                progress.printf("[%s/%s] %s %s:", results.size() + 1, models.size() * pagings.size(), model, paging);
+                try {
+                    results.add(new Trial(model, paging, tokens, repeats, from, to)
+                            .run(step -> progress.printf(" %s", step)));
+                    progress.printf(
+                            Locale.ROOT, ", %.2f GB/s", results.getLast().gbPerS());
+                } finally {
+                    progress.println();
+                }
+            }
+        }
+        commandLine.getOut().println(json ? asJson(results) : asTable(results));
+    }
+
+    private static String asJson(List<Trial.Result> results) {
+        return JsonMapper.builder()
+                .propertyNamingStrategy(PropertyNamingStrategies.SNAKE_CASE)
+                .build()
+                .writerWithDefaultPrettyPrinter()
+                .writeValueAsString(Map.of("results", results));
+    }
+
+    private static String asTable(List<Trial.Result> results) {
+        StringBuilder table = new StringBuilder("%-17s %-11s %9s %10s %7s %-6s %9s %7s %7s %6s"
+                .formatted(
+                        "model",
+                        "layout",
+                        "fragments",
+                        "bytes each",
+                        "MiB",
+                        "path",
+                        "median ms",
+                        "min",
+                        "max",
+                        "GB/s"));
+        for (Trial.Result row : results) {
+            table.append(String.format(
+                    Locale.ROOT,
+                    "%n%-17s %-11s %,9d %,10d %7.1f %-6s %9.1f %7.1f %7.1f %6.2f",
+                    row.model(),
+                    row.layout(),
+                    row.fragments(),
+                    row.fragmentBytes(),
+                    row.bytes() / 1048576.0,
+                    row.path(),
+                    row.medianMs(),
+                    row.minMs(),
+                    row.maxMs(),
+                    row.gbPerS()));
+        }
+        return table.toString();
+    }
+}

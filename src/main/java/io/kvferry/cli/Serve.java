@@ -1,0 +1,37 @@
+package io.kvferry.cli;
+
+import io.kvferry.api.Server;
+import java.util.ArrayList;
+import java.util.List;
+import picocli.CommandLine.Command;
+import picocli.CommandLine.Unmatched;
+
+@Command(
+        name = "serve",
+        description = "Run a node.",
+        customSynopsis = "kvferry serve [--property=value]...",
+        footer = {
+            "",
+            "Any Spring property can be given. The usual ones:",
+            "  --server.port=8080",
+            "  --server.address=127.0.0.1    any other needs a token",
+            "  --kvferry.token=SECRET        the same on all nodes; or set KVFERRY_TOKEN",
+            "  --kvferry.advertise-address=IP",
+            "  --kvferry.fabric.provider=auto",
+            "  --kvferry.fabric.library=PATH"
+        })
+final class Serve implements Runnable {
+    @Unmatched
+    private List<String> properties = new ArrayList<>();
+
+    @Override
+    public void run() {
+        // Spring would silently ignore the 8081 of "--server.port 8081".
+        for (int i = 0; i < properties.size(); i++) {
+            if (!properties.get(i).matches("(?s)--[^=]+=.*")) {
+                throw new CommandException("serve's argument %s is not of the form --property=value".formatted(i + 1));
+            }
+        }
+        Server.start(properties.toArray(String[]::new));
+    }
+}

@@ -1,0 +1,115 @@
+package io.kvferry.memory;
+
+import static io.kvferry.memory.Cuda.check;
+import static java.lang.foreign.ValueLayout.JAVA_INT;
+import static java.lang.foreign.ValueLayout.JAVA_LONG;
+
+import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
+import java.util.Objects;
+
+/**
+ * Copies between VRAM and pinned host memory on the GPU's copy engines. A gather kernel would be faster for narrow
+ * rows, but it would take turns with the engine's own kernels.
+ */
+final class CudaCopier implements Copier {
+    private static final int STREAM_NON_BLOCKING = 1;
+    private static final int HOST_REGISTER_PORTABLE = 1;
+    private static final int ERROR_ALREADY_REGISTERED = 712;
+    private static final int MEMORY_HOST = 1;
+    private static final int MEMORY_DEVICE = 2;
+
+    // CUDA_MEMCPY2D is two ends of the same shape, then the width and the height.
+    private static final int SOURCE = 0;
+    private static final int DESTINATION = 56;
+    private static final int END_MEMORY_TYPE = 16;
+    private static final int END_HOST = 24;
+    private static final int END_DEVICE = 32;
+    private static final int END_PITCH = 48;
+    private static final int WIDTH = 112;
+    private static final int HEIGHT = 120;
+
+    private final CudaDevice device;
+    private final MemorySegment staging;
+    private final MemorySegment parameters = Arena.ofAuto().allocate(128, Long.BYTES);
+    private final long stream;
+    /** False where another GPU's copier pinned the staging area first, which serves all GPUs. */
+    private final boolean ownsPinning;
+
+    CudaCopier(CudaDevice device, MemorySegment staging) {
+        this.device = device;
+        this.staging = staging;
+        device.makeCurrent();
+        // The driver pins these pages itself, outside RLIMIT_MEMLOCK.
+        int pinned = Cuda.cuMemHostRegister_v2(staging.address(), staging.byteSize(), HOST_REGISTER_PORTABLE);
+        ownsPinning = pinned != ERROR_ALREADY_REGISTERED;
+        if (ownsPinning) {
+            check("cuMemHostRegister", pinned);
+        }
+        stream = Cuda.query("cuStreamCreate", out -> Cuda.cuStreamCreate(out, STREAM_NON_BLOCKING));
+    }
+
+    @Override
+    public boolean hasCostlyCalls() {
+        return true;
+    }
+
+    @Override
+    public void copy(
+            Direction direction,
+            Segment segment,
+            long segmentOffsetBytes,
+            long segmentPitchBytes,
+            long stagingOffsetBytes,
+            long stagingPitchBytes,
+            long widthBytes,
+            long rows) {
+        long vram = addressOf(segment.bytes(), segmentOffsetBytes, (rows - 1) * segmentPitchBytes + widthBytes);
+        long host = addressOf(staging, stagingOffsetBytes, (rows - 1) * stagingPitchBytes + widthBytes);
+        boolean gather = direction == Direction.GATHER;
+        if (rows > 1 && segmentPitchBytes <= device.maxPitchBytes()) {
+            describeEnd(gather ? SOURCE : DESTINATION, MEMORY_DEVICE, END_DEVICE, vram, segmentPitchBytes);
+            describeEnd(gather ? DESTINATION : SOURCE, MEMORY_HOST, END_HOST, host, stagingPitchBytes);
+            parameters.set(JAVA_LONG, WIDTH, widthBytes);
+            parameters.set(JAVA_LONG, HEIGHT, rows);
+            check("cuMemcpy2DAsync", Cuda.cuMemcpy2DAsync_v2(parameters.address(), stream));
+            return;
+        }
+        for (long row = 0; row < rows; row++, vram += segmentPitchBytes, host += stagingPitchBytes) {
+            check(
+                    "cuMemcpyAsync",
+                    gather
+                            ? Cuda.cuMemcpyDtoHAsync_v2(host, vram, widthBytes, stream)
+                            : Cuda.cuMemcpyHtoDAsync_v2(vram, host, widthBytes, stream));
+        }
+    }
+
+    private static long addressOf(MemorySegment memory, long offsetBytes, long reachBytes) {
+        return memory.address() + Objects.checkFromIndexSize(offsetBytes, reachBytes, memory.byteSize());
+    }
+
+    private void describeEnd(int end, int memoryType, int addressField, long address, long pitchBytes) {
+        parameters.set(JAVA_INT, end + END_MEMORY_TYPE, memoryType);
+        parameters.set(JAVA_LONG, end + addressField, address);
+        parameters.set(JAVA_LONG, end + END_PITCH, pitchBytes);
+    }
+
+    @Override
+    public void complete(Runnable copies) {
+        device.makeCurrent();
+        try {
+            copies.run();
+        } finally {
+            check("cuStreamSynchronize", Cuda.cuStreamSynchronize(stream));
+        }
+    }
+
+    @Override
+    public void close() {
+        device.makeCurrent();
+        check("cuStreamDestroy", Cuda.cuStreamDestroy_v2(stream));
+        if (ownsPinning) {
+            check("cuMemHostUnregister", Cuda.cuMemHostUnregister(staging.address()));
+        }
+    }
+}

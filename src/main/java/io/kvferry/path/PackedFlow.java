@@ -1,0 +1,78 @@
+package io.kvferry.path;
+
+import io.kvferry.layout.Plan;
+import io.kvferry.layout.Side;
+import io.kvferry.memory.Staging;
+import io.kvferry.pool.Gate;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.concurrent.atomic.AtomicLong;
+import java.util.function.Consumer;
+
+/**
+ * Copies one end's chunks between its blocks and slots. The fabric only ever touches slots, so this is the one door to
+ * the blocks, and closing it is the whole fence.
+ */
+final class PackedFlow implements Flow {
+    private final Cargo cargo;
+    private final Side side;
+    private final Listener listener;
+    private final Consumer<PackedFlow> onStopped;
+    private final Gate copiers = new Gate();
+    private final AtomicLong copiedBytes = new AtomicLong();
+    private final AtomicBoolean failed = new AtomicBoolean();
+
+    PackedFlow(Cargo cargo, Side side, Listener listener, Consumer<PackedFlow> onStopped) {
+        this.cargo = cargo;
+        this.side = side;
+        this.listener = listener;
+        this.onStopped = onStopped;
+        cargo.pool().retain();
+    }
+
+    Plan plan() {
+        return cargo.plan();
+    }
+
+    /** Returns false if the flow has stopped, or fails now. Several lanes may copy at once. */
+    boolean copy(Plan.Chunk chunk, Staging staging, long offsetBytes) {
+        if (!copiers.tryEnter()) {
+            return false;
+        }
+        try {
+            cargo.pool().copy(plan(), chunk, side, cargo.blocks(), staging, offsetBytes);
+        } catch (RuntimeException e) {
+            fail(e);
+            return false;
+        } finally {
+            copiers.leave();
+        }
+        if (copiedBytes.addAndGet(chunk.sizeBytes()) == plan().sizeBytes() && side == Side.TARGET) {
+            listener.onArrived();
+        }
+        return true;
+    }
+
+    void fail(Throwable cause) {
+        if (failed.compareAndSet(false, true)) {
+            listener.onFailed(cause);
+        }
+    }
+
+    boolean isOver() {
+        return copiers.isClosed() || failed.get();
+    }
+
+    @Override
+    public long copiedBytes() {
+        return copiedBytes.get();
+    }
+
+    @Override
+    public CompletableFuture<Void> stop() {
+        return copiers.close().thenRun(() -> {
+            cargo.pool().release();
+            onStopped.accept(this);
+        });
+    }
+}

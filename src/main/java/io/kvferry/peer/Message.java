@@ -1,0 +1,69 @@
+package io.kvferry.peer;
+
+import com.fasterxml.jackson.annotation.JsonTypeInfo;
+import io.kvferry.layout.Layout;
+import io.kvferry.layout.Shard;
+import io.kvferry.layout.TokenRange;
+import java.util.List;
+
+/**
+ * What two nodes say to each other, as JSON whose {@code type} is the record's name. The decode side dials and asks;
+ * each of its conversations has an {@code exchange} number that the replies repeat.
+ */
+@JsonTypeInfo(use = JsonTypeInfo.Id.SIMPLE_NAME, property = "type")
+public sealed interface Message {
+    record Hello(int oldestVersion, int newestVersion, String nonce) implements Message {}
+
+    record Welcome(int version, String nodeId, String nonce, String proof) implements Message {}
+
+    record Proof(String proof) implements Message {}
+
+    record Ping() implements Message {}
+
+    record OfferRef(String poolAddress, String offerId) {
+        /** As callers write it. */
+        public String source() {
+            return poolAddress + "/" + offerId;
+        }
+    }
+
+    /** One of the {@code count} pulls that will read an offer. */
+    record Reader(int index, int count) {}
+
+    /** Leave to send chunks to these endpoints. A chunk without the ticket of a running pull is dropped. */
+    record Grant(String ticket, List<String> endpoints) {}
+
+    sealed interface Request extends Message {
+        long exchange();
+    }
+
+    /** Starts a read, which waits for the offer to exist. The lease does not lapse while a read is open. */
+    record Open(long exchange, OfferRef offer, Reader reader) implements Request {}
+
+    /** The arguments of the plan, and where to send its chunks. */
+    record Send(long exchange, Layout target, List<Shard> share, TokenRange tokens, int chunkBytes, Grant grant)
+            implements Request {}
+
+    /** Asks, after the last byte has landed, whether the offer has been held all along. */
+    record Confirm(long exchange) implements Request {}
+
+    /** Ends a read that does not count towards the offer's release. */
+    record Abandon(long exchange) implements Request {}
+
+    /** Ends the read, if there is one, and counts the reader as finished. */
+    record Release(long exchange, OfferRef offer, Reader reader) implements Request {}
+
+    record Renew(long exchange, OfferRef offer, int leaseMs) implements Request {}
+
+    sealed interface Reply extends Message {
+        long exchange();
+    }
+
+    record Opened(long exchange, Layout layout, TokenRange tokens, int maxChunkBytes) implements Reply {}
+
+    /** Answers {@link Confirm}, {@link Release} and {@link Renew}. */
+    record Agreed(long exchange) implements Reply {}
+
+    /** Ends an exchange, at any point in it. */
+    record Refused(long exchange, String code, String detail) implements Reply {}
+}

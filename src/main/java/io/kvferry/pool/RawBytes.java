@@ -1,0 +1,80 @@
+package io.kvferry.pool;
+
+import io.kvferry.memory.Copier;
+import io.kvferry.memory.Copier.Direction;
+import io.kvferry.memory.Staging;
+import java.lang.foreign.MemorySegment;
+import java.lang.foreign.ValueLayout;
+import java.nio.ByteBuffer;
+
+/** Reads or writes a range of an allocated pool from its start to its end. Calls block; any thread may close it. */
+public final class RawBytes implements AutoCloseable {
+    private static final int STEP_BYTES = 1 << 20;
+
+    private final Pool pool;
+    private final Staging staging;
+    private final long endBytes;
+    private long positionBytes;
+    private boolean closed;
+
+    public RawBytes(Pool pool, long offsetBytes, long lengthBytes) {
+        requireInside(pool, offsetBytes, lengthBytes);
+        this.pool = pool;
+        positionBytes = offsetBytes;
+        endBytes = offsetBytes + lengthBytes;
+        pool.retain();
+        try {
+            staging = new Staging(Math.clamp(lengthBytes, 1, STEP_BYTES));
+        } catch (RuntimeException e) {
+            pool.release();
+            throw e;
+        }
+    }
+
+    public static void requireInside(Pool pool, long offsetBytes, long lengthBytes) {
+        if (pool.origin() instanceof Pool.Attached) {
+            throw new Problem(
+                    Code.FORBIDDEN,
+                    "pool %s is an engine's memory, whose bytes REST never serves".formatted(pool.name()));
+        }
+        long sizeBytes = pool.layout().sizeBytes();
+        Problem.requireRange("offset", offsetBytes, 0, sizeBytes);
+        Problem.requireRange("the length from offset " + offsetBytes, lengthBytes, 0, sizeBytes - offsetBytes);
+    }
+
+    /** Returns the next bytes, and none at the end. */
+    public synchronized byte[] read() {
+        long lengthBytes = closed ? 0 : Math.min(STEP_BYTES, endBytes - positionBytes);
+        if (lengthBytes == 0) {
+            return new byte[0];
+        }
+        step(Direction.GATHER, lengthBytes);
+        return staging.bytes().asSlice(0, lengthBytes).toArray(ValueLayout.JAVA_BYTE);
+    }
+
+    public synchronized void write(ByteBuffer bytes) {
+        MemorySegment rest = MemorySegment.ofBuffer(bytes);
+        Problem.requireRange("the rest of the body", rest.byteSize(), 0, endBytes - positionBytes);
+        while (!closed && rest.byteSize() > 0) {
+            long lengthBytes = Math.min(STEP_BYTES, rest.byteSize());
+            staging.bytes().copyFrom(rest.asSlice(0, lengthBytes));
+            step(Direction.SCATTER, lengthBytes);
+            rest = rest.asSlice(lengthBytes);
+        }
+    }
+
+    private void step(Direction direction, long lengthBytes) {
+        Copier copier = staging.copierFor(pool.device());
+        copier.complete(() -> copier.copy(direction, pool.firstSegment(), positionBytes, 0, 0, 0, lengthBytes, 1));
+        positionBytes += lengthBytes;
+    }
+
+    @Override
+    public synchronized void close() {
+        if (!closed) {
+            closed = true;
+            pool.release();
+            staging.close();
+        }
+    }
+}

@@ -1,0 +1,75 @@
+package io.kvferry.transfer;
+
+import io.kvferry.path.Path;
+import io.kvferry.peer.Addresses.Source;
+import io.kvferry.peer.ClusterKey;
+import io.kvferry.peer.Loss;
+import io.kvferry.peer.Peers;
+import io.kvferry.peer.Wire;
+import io.kvferry.pool.Pool;
+import io.kvferry.pool.Pools;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/** The target's role: it keeps this node's pulls, and dials their sources. */
+final class Decode {
+    private static final Logger log = LoggerFactory.getLogger(Decode.class);
+
+    private final Pools pools;
+    private final Path path;
+    private final EventLog events;
+    private final Timeline timeline;
+    private final Peers peers;
+    private final Ledger<Pull, PullStatus> pulls;
+
+    Decode(Pools pools, Path path, EventLog events, Timeline timeline, ClusterKey key, Wire.Dialer dialer) {
+        this.pools = pools;
+        this.path = path;
+        this.events = events;
+        this.timeline = timeline;
+        this.peers = new Peers(key, dialer, timeline.conductor(), this::onPeerLost);
+        this.pulls = new Ledger<>("pull", PullStatus::cancelledUnseen, timeline);
+    }
+
+    Ledger<Pull, PullStatus> pulls() {
+        return pulls;
+    }
+
+    void pull(String id, PullSpec spec, List<Source> sources, String fingerprint) {
+        pulls.admit(id, fingerprint, () -> new Pull(id, pools.get(spec.pool()), spec, path, timeline, this::onFinal))
+                .ifPresent(pull -> pull.start(sources, spec, peers));
+    }
+
+    CompletableFuture<List<Renewal>> renew(List<Source> sources, int leaseMs) {
+        List<CompletableFuture<Renewal>> renewals = sources.stream()
+                .map(source -> Renewal.request(source, leaseMs, peers))
+                .toList();
+        return CompletableFuture.allOf(renewals.toArray(CompletableFuture<?>[]::new))
+                .thenApply(_ -> renewals.stream().map(CompletableFuture::join).toList());
+    }
+
+    void onPoolClosed(Pool pool, Failure cause) {
+        pulls.liveIn(pool).forEach(pull -> pull.cancel(cause));
+    }
+
+    private void onFinal(Pull pull) {
+        PullStatus last = pull.status();
+        if (last.error() instanceof Failure failure) {
+            log.warn("Pull {} failed with {}: {}", last.id(), failure.code(), failure.detail());
+        }
+        pulls.onFinal(last.id());
+        events.add(
+                pull.pool(),
+                new Events.Event(
+                        "pull", last.id(), pull.pool().name(), last.state(), last.path(), last.bytes(), last.error()));
+    }
+
+    private void onPeerLost(Loss loss) {
+        if (loss.kind() == Loss.Kind.BROKEN) {
+            log.info("Link closed: {}", loss.detail());
+            path.fenceLostPeer();
+        }
+    }
+}

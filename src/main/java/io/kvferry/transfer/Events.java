@@ -1,0 +1,17 @@
+package io.kvferry.transfer;
+
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+
+/** A batch of final states, oldest first, and the cursor from which to ask for more. */
+public record Events(List<Event> events, String cursor) {
+    /** The kind is "offer" or "pull". */
+    public record Event(
+            String kind,
+            String id,
+            String pool,
+            State state,
+            @Nullable String path,
+            @Nullable Long bytes,
+            @Nullable Failure error) {}
+}

@@ -1,0 +1,114 @@
+package io.kvferry.transfer;
+
+import io.kvferry.layout.Layout;
+import io.kvferry.memory.Device;
+import io.kvferry.memory.Segment;
+import io.kvferry.path.Path;
+import io.kvferry.pool.Code;
+import io.kvferry.pool.Ids;
+import io.kvferry.pool.Pool;
+import io.kvferry.pool.Problem;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.Executors;
+import java.util.function.Supplier;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/** Brings pools into a node and takes them out again. Mapping and unmapping are slow, so they stay off the conductor. */
+public final class PoolKeeper implements AutoCloseable {
+    private static final Logger log = LoggerFactory.getLogger(PoolKeeper.class);
+
+    private final Node node;
+    private final Path path;
+    private final Supplier<String> newAddress;
+    /** One at a time, so that two requests are never promised the same free memory. */
+    private final ExecutorService allocator = Executors.newSingleThreadExecutor(
+            Thread.ofPlatform().name("kvferry-allocator").daemon().factory());
+    /** A thread for each, so that nothing delays the return of a dead engine's VRAM. */
+    private final ExecutorService unmapper = Executors.newThreadPerTaskExecutor(
+            Thread.ofPlatform().name("kvferry-unmapper").daemon().factory());
+
+    public PoolKeeper(Node node, Path path, Supplier<String> newAddress) {
+        this.node = node;
+        this.path = path;
+        this.newAddress = newAddress;
+    }
+
+    /** Asking again for the same pool gives the one that exists. */
+    public CompletableFuture<Pool> allocate(String name, String memory, Pool.Allocated origin, Layout layout) {
+        Ids.require("a pool's name", name);
+        return CompletableFuture.supplyAsync(
+                () -> node.findPool(name)
+                        .join()
+                        .map(existing -> requireSame(existing, memory, origin, layout))
+                        .orElseGet(() -> {
+                            Segment segment = deviceNamed(memory).allocate(layout.sizeBytes());
+                            try {
+                                return add(name, origin, layout, List.of(segment));
+                            } catch (RuntimeException e) {
+                                segment.close();
+                                throw e;
+                            }
+                        }),
+                allocator);
+    }
+
+    /** Blocks. The segments pass to the pool only if this returns. */
+    public Pool attach(String name, Layout layout, List<Segment> segments) {
+        return add(Ids.require("a pool's name", name), new Pool.Attached(), layout, segments);
+    }
+
+    /** Frees an allocated pool that has no offers or pulls. */
+    public CompletableFuture<Void> free(String nameOrAddress) {
+        return node.removeIdlePool(nameOrAddress).thenCompose(this::unmap);
+    }
+
+    /** Ends a pool's transfers. Completes once they have drained and its memory is let go. */
+    public CompletableFuture<Void> detach(Pool pool) {
+        return node.removePool(pool).thenCompose(this::unmap);
+    }
+
+    private Pool add(String name, Pool.Origin origin, Layout layout, List<Segment> segments) {
+        Pool pool = new Pool(name, newAddress.get(), origin, layout, segments);
+        path.prepare(pool.device());
+        node.addPool(pool).join();
+        log.info(
+                "Pool {} is ready: {} blocks, {} bytes in {}",
+                name,
+                layout.blocks(),
+                layout.sizeBytes(),
+                pool.device());
+        return pool;
+    }
+
+    private CompletableFuture<Void> unmap(Pool pool) {
+        return pool.close(unmapper).thenRun(() -> log.info("Pool {} has closed", pool.name()));
+    }
+
+    private static Pool requireSame(Pool existing, String memory, Pool.Origin origin, Layout layout) {
+        if (!existing.origin().equals(origin)
+                || !existing.device().toString().equals(memory)
+                || !existing.layout().equals(layout)) {
+            throw new Problem(Code.ID_CONFLICT, "pool %s already exists, with another body".formatted(existing.name()));
+        }
+        return existing;
+    }
+
+    private static Device deviceNamed(String memory) {
+        try {
+            return Device.named(memory);
+        } catch (IllegalArgumentException e) {
+            throw new Problem(Code.INVALID_REQUEST, String.valueOf(e.getMessage()));
+        }
+    }
+
+    /** Engines have been detached by now. */
+    @Override
+    public void close() {
+        allocator.close();
+        node.pools().join().forEach(pool -> detach(pool).join());
+        unmapper.close();
+    }
+}

@@ -1,0 +1,24 @@
+package io.kvferry.transfer;
+
+import io.kvferry.peer.Message.Reader;
+import java.util.HashSet;
+import java.util.Set;
+
+/** Which of an offer's readers have finished. Where they disagree on their count, the largest holds. */
+final class Readers {
+    private final Set<Integer> finished = new HashSet<>();
+    private int expected = 1;
+
+    void expect(Reader reader) {
+        expected = Math.max(expected, reader.count());
+    }
+
+    void finish(Reader reader) {
+        expect(reader);
+        finished.add(reader.index());
+    }
+
+    boolean allFinished() {
+        return finished.size() >= expected;
+    }
+}
