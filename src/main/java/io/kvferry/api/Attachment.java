@@ -89,10 +89,12 @@ final class Attachment implements Runnable {
     }
 
     private AttachMessage read(Packet packet) {
-        return json.readerFor(AttachMessage.class)
+        AttachMessage message = json.readerFor(AttachMessage.class)
                 .with(DeserializationFeature.FAIL_ON_NULL_CREATOR_PROPERTIES)
                 .with(DeserializationFeature.FAIL_ON_MISSING_CREATOR_PROPERTIES)
                 .readValue(packet.bytes().toArray(ValueLayout.JAVA_BYTE));
+        require(message != null, "a message must be an object");
+        return message;
     }
 
     private Object answer(AttachMessage message, int fd) {

@@ -1,0 +1,195 @@
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import secrets
+import threading
+from collections.abc import Iterable
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+from kvferry import _cuda, _host
+from kvferry._attach import AttachSocket
+from kvferry._courier import Courier
+from kvferry._errors import KVFerryError, error_in
+from kvferry._layout import leaves_of
+from kvferry._pool import Pool
+from kvferry._rest import Rest
+from kvferry._transfers import Book, Offer, Pull, Transfer
+
+T = TypeVar("T", bound=Transfer)
+
+
+class Client:
+    """An engine's connection to its sidecar. Only `attach` and `close` block; any thread may call.
+
+    Finish all GPU work on blocks before offering them or pulling into them, and reuse them only once that transfer
+    is final.
+    """
+
+    def __init__(self, url: str = "http://127.0.0.1:8080", token: str | None = None) -> None:
+        """`token` defaults to KVFERRY_TOKEN."""
+        self._url = url
+        self._token = (os.environ.get("KVFERRY_TOKEN", "") if token is None else token).strip()
+        self._book = Book()
+        self._courier = Courier(self._connect(), self._book)
+        self._pools: list[Pool] = []
+        self._closed = False
+
+    def attach(
+        self,
+        name: str,
+        tensors: Any,
+        *,
+        order: str,
+        model: str,
+        layers: int | None = None,
+        kv_heads: int | None = None,
+        first_layer: int = 0,
+        first_head: int = 0,
+        dtype: str | None = None,
+    ) -> Pool:
+        """Makes a pool of PyTorch tensors or shared NumPy arrays, in place.
+
+        `order` names the axes, outermost first: Layer, Block, K-or-V part, Head and tokeN. One more, the last, holds a
+        cell's values. An axis of size one may be left out, and leading L and K axes may be lists of tensors.
+
+        A rank that holds part of the model gives the whole model's `layers` and `kv_heads`, and its own first ones.
+        """
+        if self._closed:
+            raise ValueError("this client is closed")
+        leaves = leaves_of(tensors, order)
+        first = leaves[0]
+        exporter = {"cpu": _host.export, "cuda": _cuda.export}.get(first.device.partition(":")[0])
+        if exporter is None:
+            raise ValueError(f"tensors on {first.device} cannot be attached")
+        with contextlib.ExitStack() as undo:
+            rest = undo.enter_context(contextlib.closing(self._connect()))
+            node = rest.call("GET", "/v1/node")
+            socket = AttachSocket(node["attach"]["socket"], node["attach"]["uid"], node["id"])
+            undo.callback(socket.close)
+            places = exporter(leaves, socket)
+            counts = first.counts
+            layout = {
+                "format": {
+                    "model": model,
+                    "layers": counts["L"] if layers is None else layers,
+                    "kv_heads": counts["H"] if kv_heads is None else kv_heads,
+                    "parts": counts["K"],
+                    "dtype": dtype or first.dtype,
+                    "cell_bytes": first.cell_bytes,
+                },
+                "shard": {
+                    "first_layer": first_layer,
+                    "layers": counts["L"],
+                    "first_head": first_head,
+                    "heads": counts["H"],
+                },
+                "blocks": counts["B"],
+                "block_tokens": counts["N"],
+                "views": [
+                    leaf.view(place, first_layer, first_head) for leaf, place in zip(leaves, places, strict=True)
+                ],
+            }
+            status = socket.ask({"type": "pool", "name": name, "layout": layout})
+            undo.pop_all()
+        pool = Pool(status, leaves, socket, rest, self._book, self._courier)
+        self._pools.append(pool)
+        return pool
+
+    def offer(
+        self,
+        pool: Pool,
+        blocks: Iterable[int],
+        *,
+        tokens: int | None = None,
+        first_token: int = 0,
+        lease_ms: int | None = None,
+        id: str | None = None,
+    ) -> Offer:
+        """Offers blocks that hold the tokens from `first_token` up to `tokens`, by default all that they can."""
+        return self._start(Offer, id, pool, blocks, tokens=tokens, first_token=first_token, lease_ms=lease_ms)
+
+    def pull(
+        self,
+        pool: Pool,
+        blocks: Iterable[int],
+        sources: str | Iterable[str],
+        *,
+        first_token: int = 0,
+        timeout_ms: int | None = None,
+        reader_index: int = 0,
+        reader_count: int = 1,
+        id: str | None = None,
+    ) -> Pull:
+        """Fills blocks with the offers' tokens from `first_token` on. With no blocks, it declines the offers."""
+        reader = {"index": reader_index, "count": reader_count}
+        return self._start(
+            Pull,
+            id,
+            pool,
+            blocks,
+            sources=_listed(sources),
+            first_token=first_token,
+            timeout_ms=timeout_ms,
+            reader=reader,
+        )
+
+    def renew(self, sources: str | Iterable[str], lease_ms: int | None = None) -> Future[list[KVFerryError | None]]:
+        """Extends leases while a request queues. The result has None for each source that was renewed."""
+        body = {"sources": _listed(sources), "lease_ms": lease_ms}
+        result: Future[list[KVFerryError | None]] = Future()
+        result.set_running_or_notify_cancel()
+
+        def ask() -> None:
+            try:
+                with contextlib.closing(self._connect()) as rest:
+                    renewals = rest.call("POST", "/v1/decode/renewals", body)["renewals"]
+                result.set_result([error_in(renewal) for renewal in renewals])
+            except KVFerryError as error:
+                result.set_exception(error)
+
+        # The answer waits for peers, so it must not queue with offers and pulls.
+        threading.Thread(target=ask, name="kvferry-renewal", daemon=True).start()
+        return result
+
+    def poll(self) -> list[Transfer]:
+        """The offers and pulls that have become final since the last call."""
+        return self._book.collect_all()
+
+    def close(self) -> None:
+        """Closes every pool, which makes all transfers final."""
+        self._closed = True
+        while self._pools:
+            self._pools.pop().close()
+        self._courier.close()
+
+    def __enter__(self) -> Client:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _connect(self) -> Rest:
+        return Rest(self._url, self._token)
+
+    def _start(self, kind: type[T], id: str | None, pool: Pool, blocks: Iterable[int], **fields: object) -> T:
+        if pool._book is not self._book:
+            raise ValueError(f"{pool!r} was attached by another client")
+        if id is not None and not re.fullmatch(r"[\w-][\w.:-]{0,127}", id, re.ASCII):
+            raise ValueError(f"an id is 1 to 128 of A-Z, a-z, 0-9, '_', '-', '.' and ':', unlike {id!r}")
+        body = {"pool": pool.address, "blocks": blocks.tolist() if hasattr(blocks, "tolist") else list(blocks)} | fields
+        transfer = kind(id or secrets.token_hex(16), pool.address, self._book, self._cancel)
+        self._book.add(transfer)
+        if pool.is_closed:
+            pool._fail_open_transfers()
+        self._courier.send("PUT", transfer, body)
+        return transfer
+
+    def _cancel(self, transfer: Transfer) -> None:
+        self._courier.send("DELETE", transfer)
+
+
+def _listed(sources: str | Iterable[str]) -> list[str]:
+    return [sources] if isinstance(sources, str) else list(sources)

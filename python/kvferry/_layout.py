@@ -1,0 +1,113 @@
+"""Reads a pool's layout off the shapes and strides of its tensors."""
+
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+AXES = "LBKHN"
+DTYPE_LABELS = {"bfloat16": "bf16", "float16": "fp16", "float32": "fp32"}
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a tensor starts, among the segments that the sidecar was given."""
+
+    segment: int
+    offset_bytes: int
+
+
+@dataclass(frozen=True)
+class Leaf:
+    """One tensor or array, with the layer and part that its position in the lists gives it."""
+
+    array: Any
+    position: Mapping[str, int]
+    counts: Mapping[str, int]
+    strides_bytes: Mapping[str, int]
+    cell_bytes: int
+
+    @property
+    def is_torch(self) -> bool:
+        return _is_torch(self.array)
+
+    @property
+    def device(self) -> str:
+        return str(self.array.device) if self.is_torch else "cpu"
+
+    @property
+    def dtype(self) -> str:
+        name = str(self.array.dtype).removeprefix("torch.")
+        return DTYPE_LABELS.get(name, name)
+
+    @property
+    def addresses(self) -> range:
+        """From its first byte to its last, gaps included."""
+        start = self.array.data_ptr() if self.is_torch else self.array.__array_interface__["data"][0]
+        reach = sum((self.counts[axis] - 1) * stride for axis, stride in self.strides_bytes.items())
+        return range(start, start + reach + self.cell_bytes)
+
+    def view(self, place: Place, first_layer: int, first_head: int) -> dict[str, object]:
+        def axis(name: str, first: int) -> dict[str, int]:
+            count = 1 if name in self.position else self.counts[name]
+            stride_bytes = self.strides_bytes.get(name, 0)
+            return {"first": first + self.position.get(name, 0), "count": count, "stride_bytes": stride_bytes}
+
+        return {
+            "segment": place.segment,
+            "offset_bytes": place.offset_bytes,
+            "layers": axis("L", first_layer),
+            "parts": axis("K", 0),
+            "heads": axis("H", first_head),
+            "block_stride_bytes": self.strides_bytes.get("B", 0),
+            "token_stride_bytes": self.strides_bytes.get("N", 0),
+        }
+
+
+def leaves_of(tensors: Any, order: str) -> list[Leaf]:
+    if "B" not in order or len(set(order)) != len(order) or not set(order) <= set(AXES):
+        raise ValueError(f"order is {order!r}, but must have B, and any of L, K, H and N, at most once each")
+    leaves = list(_walk(tensors, order, {}, dict.fromkeys(AXES, 1)))
+    first = leaves[0]
+    for leaf in leaves:
+        for trait in ("counts", "cell_bytes", "dtype", "device"):
+            if getattr(leaf, trait) != getattr(first, trait):
+                raise ValueError(f"the tensors differ in {trait}: {getattr(first, trait)} and {getattr(leaf, trait)}")
+    return leaves
+
+
+def _walk(node: Any, order: str, position: dict[str, int], counts: dict[str, int]) -> Iterator[Leaf]:
+    if not isinstance(node, Sequence):
+        yield _leaf(node, order, position, counts)
+    elif node and order[:1] in ("L", "K") and not isinstance(node, str | bytes):
+        for index, child in enumerate(node):
+            yield from _walk(child, order[1:], position | {order[0]: index}, counts | {order[0]: len(node)})
+    else:
+        raise ValueError("a list of tensors must not be empty, and must stand for L or K at the start of order")
+
+
+def _leaf(array: Any, axes: str, position: dict[str, int], counts: dict[str, int]) -> Leaf:
+    if _is_torch(array):
+        item_bytes = array.element_size()
+        strides_bytes = [stride * item_bytes for stride in array.stride()]
+    elif hasattr(array, "__array_interface__"):
+        item_bytes, strides_bytes = array.itemsize, list(array.strides)
+    else:
+        raise TypeError(f"expected a PyTorch tensor or a NumPy array, not {type(array).__name__}")
+    shape = tuple(array.shape)
+    if len(shape) != len(axes) + 1 or 0 in shape:
+        raise ValueError(f"a tensor of shape {shape} does not have the axes {axes} and then the cell's values")
+    if (shape[-1] > 1 and strides_bytes[-1] != item_bytes) or min(strides_bytes) < 0:
+        raise ValueError(f"a tensor's last axis must be contiguous, and no stride negative: they are {strides_bytes}")
+    return Leaf(
+        array,
+        position,
+        counts | dict(zip(axes, shape, strict=False)),
+        dict(zip(axes, strides_bytes, strict=False)),
+        shape[-1] * item_bytes,
+    )
+
+
+def _is_torch(array: Any) -> bool:
+    """Whoever has a tensor has imported torch already."""
+    return "torch" in sys.modules and isinstance(array, sys.modules["torch"].Tensor)

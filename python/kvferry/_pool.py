@@ -1,0 +1,76 @@
+import contextlib
+import threading
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import urlencode
+
+from kvferry._attach import AttachSocket
+from kvferry._courier import RETRY_PAUSE_S, Courier
+from kvferry._errors import KVFerryError
+from kvferry._rest import Rest
+from kvferry._transfers import Book
+
+LONG_POLL_MS = 20_000
+
+
+class Pool:
+    """Attached KV memory. It keeps its tensors alive, and a thread follows its events, until it is closed."""
+
+    def __init__(
+        self, status: Mapping[str, Any], tensors: object, socket: AttachSocket, rest: Rest, book: Book, courier: Courier
+    ) -> None:
+        self.name: str = status["name"]
+        self.address: str = status["address"]
+        self.blocks: int = status["blocks"]
+        self.block_tokens: int = status["layout"]["block_tokens"]
+        self._tensors = tensors
+        self._socket = socket
+        self._rest = rest
+        self._book = book
+        self._courier = courier
+        self._ended = threading.Event()
+        self._watcher = threading.Thread(target=self._watch, name=f"kvferry-pool-{self.name}", daemon=True)
+        self._watcher.start()
+
+    @property
+    def is_closed(self) -> bool:
+        """True after `close`, or once the sidecar has exited."""
+        return self._ended.is_set()
+
+    def close(self) -> None:
+        """Ends the pool's transfers, and returns once the sidecar has let go of its memory."""
+        with contextlib.suppress(OSError):
+            self._socket.hang_up()
+        self._watcher.join()
+
+    def _watch(self) -> None:
+        cursor = ""
+        while True:
+            try:
+                query = urlencode({"pool": self.address, "after": cursor, "wait_ms": LONG_POLL_MS})
+                batch = self._rest.call("GET", f"/v1/events?{query}")
+            except KVFerryError as error:
+                # Only the socket's end proves that the sidecar is done with the blocks. No HTTP error does.
+                if self._socket.has_ended(RETRY_PAUSE_S):
+                    break
+                if error.code == "cursor_lost":
+                    cursor = ""
+                    for transfer in self._book.open_in(self.address):
+                        self._courier.send("GET", transfer)
+            else:
+                cursor = batch["cursor"]
+                for event in batch["events"]:
+                    self._book.record_event(event)
+        self._socket.close()
+        self._rest.close()
+        self._tensors = None
+        self._ended.set()
+        self._fail_open_transfers()
+
+    def _fail_open_transfers(self) -> None:
+        error = KVFerryError("pool_closed", f"pool {self.name} was closed, or its sidecar has exited")
+        for transfer in self._book.open_in(self.address):
+            self._book.fail(transfer, error)
+
+    def __repr__(self) -> str:
+        return f"<pool {self.name}: {self.blocks} blocks of {self.block_tokens} tokens>"

@@ -1,0 +1,123 @@
+"""Handles for offers and pulls, and the book of those that the caller has not yet collected."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar
+
+from kvferry._errors import KVFerryError, error_in
+
+
+class Transfer:
+    """An offer or a pull. Its blocks may be reused once it `is_final`, and not before."""
+
+    kind: ClassVar[str]
+    _collection: ClassVar[str]
+    _first_state: ClassVar[str]
+
+    def __init__(self, id: str, pool_address: str, book: Book, cancel: Callable[[Transfer], None]) -> None:
+        self.id = id
+        self.state = self._first_state
+        self.error: KVFerryError | None = None
+        self._pool_address = pool_address
+        self._book = book
+        self._cancel = cancel
+        self._final = threading.Event()
+
+    @property
+    def is_final(self) -> bool:
+        return self._final.is_set()
+
+    def wait(self, timeout_s: float | None = None) -> str:
+        """Blocks until the state is final, and returns it. `poll` will not report this transfer afterwards."""
+        if not self._final.wait(timeout_s):
+            raise TimeoutError(f"{self!r} is not final yet, so its blocks are still in use")
+        self._book.collect(self)
+        return self.state
+
+    def cancel(self) -> None:
+        """Asks for an end. The blocks stay in use until the state is final."""
+        self._cancel(self)
+
+    @property
+    def _path(self) -> str:
+        return f"{self._collection}/{self.id}"
+
+    def _finish(self, status: Mapping[str, Any]) -> None:
+        self.error = error_in(status)
+        self.state = status["state"]
+        self._final.set()
+
+    def __repr__(self) -> str:
+        return f"<{self.kind} {self.id}: {self.state}{f' ({self.error})' if self.error else ''}>"
+
+
+class Offer(Transfer):
+    """`held`, then `released`, `expired` or `cancelled`; or `failed`, if the sidecar refused it or has gone."""
+
+    kind = "offer"
+    _collection = "/v1/prefill/offers"
+    _first_state = "held"
+
+    @property
+    def source(self) -> str:
+        """What a pull needs to find this offer. It is valid at once."""
+        return f"{self._pool_address}/{self.id}"
+
+
+class Pull(Transfer):
+    """`running`, then `done`, `failed` or `cancelled`. Only after `done` do the blocks hold the KV."""
+
+    kind = "pull"
+    _collection = "/v1/decode/pulls"
+    _first_state = "running"
+
+    path: str | None = None
+    bytes = 0
+
+    def _finish(self, status: Mapping[str, Any]) -> None:
+        self.path = status.get("path")
+        self.bytes = status.get("bytes", 0)
+        super()._finish(status)
+
+
+class Book:
+    """Makes each transfer final exactly once, whichever thread hears of it first."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._open: dict[tuple[str, str], Transfer] = {}
+        self._finished: dict[Transfer, None] = {}
+
+    def add(self, transfer: Transfer) -> None:
+        with self._lock:
+            if self._open.setdefault((transfer.kind, transfer.id), transfer) is not transfer:
+                raise ValueError(f"{transfer.kind} {transfer.id} is already under way")
+
+    def open_in(self, pool_address: str) -> list[Transfer]:
+        with self._lock:
+            return [transfer for transfer in self._open.values() if transfer._pool_address == pool_address]
+
+    def record(self, transfer: Transfer, status: Mapping[str, Any]) -> None:
+        with self._lock:
+            if status["state"] != transfer._first_state and not transfer.is_final:
+                del self._open[transfer.kind, transfer.id]
+                self._finished[transfer] = None
+                transfer._finish(status)
+
+    def record_event(self, event: Mapping[str, Any]) -> None:
+        if transfer := self._open.get((event["kind"], event["id"])):
+            self.record(transfer, event)
+
+    def fail(self, transfer: Transfer, error: KVFerryError) -> None:
+        self.record(transfer, {"state": "failed", "error": {"code": error.code, "detail": error.detail}})
+
+    def collect(self, transfer: Transfer) -> None:
+        with self._lock:
+            self._finished.pop(transfer, None)
+
+    def collect_all(self) -> list[Transfer]:
+        with self._lock:
+            finished, self._finished = self._finished, {}
+        return list(finished)

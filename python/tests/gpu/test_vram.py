@@ -1,0 +1,97 @@
+"""These need an NVIDIA GPU with 40 GiB free, and fail without one. `make test-gpu` runs them."""
+
+import itertools
+import json
+import os
+import signal
+import time
+
+import pytest
+import torch
+
+import support
+from support import WAIT_S, Cache, after_pull, assert_moves, eventually, run_cli, run_example
+
+
+@pytest.mark.parametrize(("source", "target"), support.LAYOUT_PAIRS)
+@pytest.mark.parametrize(("source_device", "target_device"), [("cuda", "cuda"), ("cuda", "cpu"), ("cpu", "cuda")])
+def test_tensors_move_between_any_memories(prefill, decode, source, target, source_device, target_device):
+    source_cache = Cache(seed=1, device=source_device, **source)
+    assert_moves(prefill, source_cache, decode, Cache(seed=2, device=target_device, **target))
+
+
+def test_layers_further_apart_than_a_2d_copy_can_reach(prefill, decode):
+    caches = [Cache("LBHNK", seed=seed, device="cuda", L=2) for seed in (1, 2)]
+    for cache in caches:
+        layer = cache.tensors[0]
+        slab = torch.empty((2, 2**30 + 4096), dtype=layer.dtype, device="cuda")
+        cache.tensors = slab[:, : layer.numel()].view(cache.tensors.shape).copy_(cache.tensors)
+    torch.cuda.synchronize()
+
+    assert_moves(prefill, caches[0], decode, caches[1])
+
+
+@pytest.mark.parametrize("listed", [0, 1])
+def test_expandable_segments_move_across_their_chunks(nodes, monkeypatch, listed):
+    monkeypatch.setenv("PYTORCH_CUDA_ALLOC_CONF", "expandable_segments:True")
+    cache = {"order": "LBHNK", "device": "cuda", "listed": listed, "cell": 1500, "B": 100}
+    blocks = list(range(100))
+    with support.engine_process() as prefill, support.engine_process() as decode:
+        prefill(support.engine_attach, nodes[0].url, seed=1, **cache)
+        decode(support.engine_attach, nodes[1].url, seed=2, **cache)
+        source, before = (torch.from_numpy(engine(support.engine_cells)) for engine in (prefill, decode))
+
+        state = decode(support.engine_pull, blocks[:9:-1], prefill(support.engine_offer, blocks[:90]))
+
+        assert (state, prefill(support.engine_uses_vmm)) == ("done", True)
+        after = torch.from_numpy(decode(support.engine_cells))
+        assert torch.equal(after, after_pull(source, blocks[:90], before, blocks[:9:-1], 90 * 8))
+
+
+@pytest.mark.parametrize("expandable", [False, True])
+def test_a_killed_engine_gets_its_vram_back(nodes, prefill, decode, monkeypatch, expandable):
+    assert_moves(prefill, Cache("LBHNK", seed=1, device="cuda"), decode, Cache("LBHNK", seed=2, device="cuda"))
+    monkeypatch.setenv("PYTORCH_CUDA_ALLOC_CONF", f"expandable_segments:{expandable}")
+    free_bytes = torch.cuda.mem_get_info()[0]
+    with support.engine_process() as call:
+        pid = call(support.engine_attach, nodes[0].url, order="LBHNK", seed=1, device="cuda", cell=4096, B=400)
+        call(support.engine_offer, [1])
+        assert torch.cuda.mem_get_info()[0] < free_bytes - 2**30
+
+        os.kill(pid, signal.SIGKILL)
+        killed_at = time.monotonic()
+
+        eventually(lambda: torch.cuda.mem_get_info()[0] > free_bytes - 2**26, WAIT_S)
+        print(f"The VRAM was back after {time.monotonic() - killed_at:.2f} s")
+
+
+@pytest.mark.parametrize("memories", list(itertools.product(["cuda:0", "host"], repeat=2))[:3])
+def test_allocated_pools_move_in_every_pairing(nodes, memories):
+    where = [
+        "--prefill",
+        nodes[0].url,
+        "--decode",
+        nodes[1].url,
+        "--memory",
+        memories[0],
+        "--decode-memory",
+        memories[1],
+    ]
+    bench = run_cli("bench", *where, "--model=llama-70b-tp8,deepseek-v3", "--tokens=512", "--repeats=1", "--json")
+
+    assert bench.returncode == 0, bench.stderr
+    assert len(json.loads(bench.stdout)["results"]) == 6
+
+
+def test_the_demo_chooses_vram():
+    demo = run_cli("demo")
+
+    assert "cuda:0 to cuda:0. Every byte is right." in demo.stdout, demo.stderr
+    print(demo.stdout)
+
+
+def test_a_seeded_llama_decodes_the_same_tokens_through_two_sidecars(nodes):
+    output = run_example(nodes, "--model=seeded-llama", "--device=cuda")
+
+    assert "All 32 greedy tokens are the same." in output
+    print(output)

@@ -1,0 +1,44 @@
+"""Starts this checkout's sidecars on free loopback ports, for tests and benchmarks."""
+
+import contextlib
+import re
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+LAUNCHER = Path(__file__).resolve().parent.parent / "bin" / "kvferry"
+START_TIMEOUT_S = 120
+
+
+@dataclass(frozen=True)
+class Sidecar:
+    url: str
+    process: "subprocess.Popen[bytes]"
+
+
+@contextlib.contextmanager
+def sidecars(count: int, *properties: str) -> Iterator[list[Sidecar]]:
+    with contextlib.ExitStack() as cleanup:
+        folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
+        starting = []
+        for index in range(count):
+            log = folder / f"{index}.log"
+            command = [str(LAUNCHER), "serve", "--server.port=0", "--kvferry.fabric.provider=tcp", *properties]
+            command.append(f"--kvferry.attach-socket={folder}/{index}.sock")
+            with log.open("wb") as output:
+                process = cleanup.enter_context(subprocess.Popen(command, stdout=output, stderr=output))
+            cleanup.callback(process.kill)
+            starting.append((process, log))
+        yield [Sidecar(_await_url(process, log), process) for process, log in starting]
+
+
+def _await_url(process: "subprocess.Popen[bytes]", log: Path) -> str:
+    deadline = time.monotonic() + START_TIMEOUT_S
+    while process.poll() is None and time.monotonic() < deadline:
+        if ready := re.search(r"ready at (\S+) ", log.read_text()):
+            return ready[1]
+        time.sleep(0.05)
+    raise RuntimeError(f"a sidecar did not start:\n{log.read_text()}")
