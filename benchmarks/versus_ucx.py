@@ -162,6 +162,7 @@ def main() -> None:
     parser.add_argument("--tokens", type=int, default=8192)
     parser.add_argument("--per-layer", action="store_true", help="allocate each layer apart, and not as one slab")
     options = parser.parse_args()
+    torch.set_num_threads(1)  # After a check, its idle workers would spin on the cores that the sidecars need.
     with (
         sidecars(2) as (prefill, decode),
         kvferry.Client(prefill.url) as offering,

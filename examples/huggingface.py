@@ -87,7 +87,9 @@ def load(name: str, device: str) -> tuple[Any, torch.Tensor]:
     llama_8b = {"num_hidden_layers": 32, "num_key_value_heads": 8, "intermediate_size": 14336, "vocab_size": 128256}
     config = transformers.AutoConfig.for_model("llama", max_position_embeddings=8192, **llama_8b)
     with torch.device(device):
-        return auto_model.from_config(config, dtype=torch.bfloat16).eval(), torch.randint(config.vocab_size, (1, 2001))
+        # With fused attention in bf16, even one process gives different tokens from run to run.
+        model = auto_model.from_config(config, dtype=torch.bfloat16, attn_implementation="eager")
+        return model.eval(), torch.randint(config.vocab_size, (1, 2001))
 
 
 @torch.inference_mode()

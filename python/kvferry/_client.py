@@ -1,6 +1,8 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
+import itertools
 import os
 import re
 import secrets
@@ -36,6 +38,8 @@ class Client:
         self._courier = Courier(self._connect(), self._book)
         self._pools: list[Pool] = []
         self._closed = False
+        self._id_key = secrets.token_bytes(32)
+        self._id_numbers = itertools.count()
 
     def attach(
         self,
@@ -180,12 +184,16 @@ class Client:
         if id is not None and not re.fullmatch(r"[\w-][\w.:-]{0,127}", id, re.ASCII):
             raise ValueError(f"an id is 1 to 128 of A-Z, a-z, 0-9, '_', '-', '.' and ':', unlike {id!r}")
         body = {"pool": pool.address, "blocks": blocks.tolist() if hasattr(blocks, "tolist") else list(blocks)} | fields
-        transfer = kind(id or secrets.token_hex(16), pool.address, self._book, self._cancel)
+        transfer = kind(id or self._new_id(), pool.address, self._book, self._cancel)
         self._book.add(transfer)
         if pool.is_closed:
             pool._fail_open_transfers()
         self._courier.send("PUT", transfer, body)
         return transfer
+
+    def _new_id(self) -> str:
+        """128 unguessable bits, without a system call, which would hand the GIL to another thread in mid-step."""
+        return hashlib.blake2b(b"%d" % next(self._id_numbers), key=self._id_key, digest_size=16).hexdigest()
 
     def _cancel(self, transfer: Transfer) -> None:
         self._courier.send("DELETE", transfer)

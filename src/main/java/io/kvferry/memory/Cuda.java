@@ -23,7 +23,7 @@ final class Cuda {
     static final int IPC_HANDLE_BYTES = 64;
     private static final int ERROR_OUT_OF_MEMORY = 2;
     private static final int IPC_LAZY_ENABLE_PEER_ACCESS = 1;
-    private static final String LIBRARY = "libcuda.so.1";
+    static final String LIBRARY = "libcuda.so.1";
 
     private static boolean loaded;
 
@@ -94,6 +94,8 @@ final class Cuda {
 
     private static native int cuGetErrorName(int error, long nameOut);
 
+    static native int cuDriverGetVersion(long versionOut);
+
     static native int cuDeviceGetCount(long countOut);
 
     static native int cuDeviceGet(long deviceOut, int ordinal);
@@ -142,7 +144,5 @@ final class Cuda {
 
     static native int cuMemcpy2DAsync_v2(long parameters, long stream);
 
-    static native int cuMemcpyDtoHAsync_v2(long host, long device, long bytes, long stream);
-
-    static native int cuMemcpyHtoDAsync_v2(long device, long host, long bytes, long stream);
+    static native int cuMemcpyAsync(long destination, long source, long bytes, long stream);
 }

@@ -33,6 +33,8 @@ final class CudaCopier implements Copier {
     private final MemorySegment staging;
     private final MemorySegment parameters = Arena.ofAuto().allocate(128, Long.BYTES);
     private final long stream;
+    private final CudaBatch singleRows;
+    private final RowPairer smallRows;
     /** False where another GPU's copier pinned the staging area first, which serves all GPUs. */
     private final boolean ownsPinning;
 
@@ -47,6 +49,11 @@ final class CudaCopier implements Copier {
             check("cuMemHostRegister", pinned);
         }
         stream = Cuda.query("cuStreamCreate", out -> Cuda.cuStreamCreate(out, STREAM_NON_BLOCKING));
+        singleRows = new CudaBatch(stream);
+        smallRows = new RowPairer(
+                device.maxPitchBytes(),
+                (vram, vramPitch, host, hostPitch, width) ->
+                        copy2d(Direction.SCATTER, vram, vramPitch, host, hostPitch, width, 2));
     }
 
     @Override
@@ -66,22 +73,35 @@ final class CudaCopier implements Copier {
             long rows) {
         long vram = addressOf(segment.bytes(), segmentOffsetBytes, (rows - 1) * segmentPitchBytes + widthBytes);
         long host = addressOf(staging, stagingOffsetBytes, (rows - 1) * stagingPitchBytes + widthBytes);
-        boolean gather = direction == Direction.GATHER;
         if (rows > 1 && segmentPitchBytes <= device.maxPitchBytes()) {
-            describeEnd(gather ? SOURCE : DESTINATION, MEMORY_DEVICE, END_DEVICE, vram, segmentPitchBytes);
-            describeEnd(gather ? DESTINATION : SOURCE, MEMORY_HOST, END_HOST, host, stagingPitchBytes);
-            parameters.set(JAVA_LONG, WIDTH, widthBytes);
-            parameters.set(JAVA_LONG, HEIGHT, rows);
-            check("cuMemcpy2DAsync", Cuda.cuMemcpy2DAsync_v2(parameters.address(), stream));
+            copy2d(direction, vram, segmentPitchBytes, host, stagingPitchBytes, widthBytes, rows);
             return;
         }
         for (long row = 0; row < rows; row++, vram += segmentPitchBytes, host += stagingPitchBytes) {
-            check(
-                    "cuMemcpyAsync",
-                    gather
-                            ? Cuda.cuMemcpyDtoHAsync_v2(host, vram, widthBytes, stream)
-                            : Cuda.cuMemcpyHtoDAsync_v2(vram, host, widthBytes, stream));
+            if (direction == Direction.GATHER) {
+                singleRows.add(host, vram, widthBytes);
+            } else if (widthBytes > 1 && widthBytes < RowPairer.SMALL_BYTES) {
+                smallRows.add(segment.bytes().address(), vram, host, widthBytes);
+            } else {
+                singleRows.add(vram, host, widthBytes);
+            }
         }
+    }
+
+    private void copy2d(
+            Direction direction,
+            long vram,
+            long vramPitchBytes,
+            long host,
+            long hostPitchBytes,
+            long widthBytes,
+            long rows) {
+        boolean gather = direction == Direction.GATHER;
+        describeEnd(gather ? SOURCE : DESTINATION, MEMORY_DEVICE, END_DEVICE, vram, vramPitchBytes);
+        describeEnd(gather ? DESTINATION : SOURCE, MEMORY_HOST, END_HOST, host, hostPitchBytes);
+        parameters.set(JAVA_LONG, WIDTH, widthBytes);
+        parameters.set(JAVA_LONG, HEIGHT, rows);
+        check("cuMemcpy2DAsync", Cuda.cuMemcpy2DAsync_v2(parameters.address(), stream));
     }
 
     private static long addressOf(MemorySegment memory, long offsetBytes, long reachBytes) {
@@ -99,7 +119,12 @@ final class CudaCopier implements Copier {
         device.makeCurrent();
         try {
             copies.run();
+            smallRows.flush();
+            singleRows.submit();
         } finally {
+            // What a failed transfer left behind must not land with the next one.
+            smallRows.discard();
+            singleRows.discard();
             check("cuStreamSynchronize", Cuda.cuStreamSynchronize(stream));
         }
     }

@@ -42,9 +42,9 @@ public final class PackedPath implements Path {
         current = new LaneSet(fabric, laneCount, clockNs, this::fenceLostPeer);
     }
 
-    /** A lane keeps one core busy, and half of the cores are left to the engine. */
+    /** A lane keeps one core busy. More would move bytes faster, but slow the engine by over 2%. */
     public static int defaultLaneCount() {
-        return Math.clamp(Runtime.getRuntime().availableProcessors() / 2, 1, 8);
+        return Math.clamp(Runtime.getRuntime().availableProcessors() / 4, 1, 8);
     }
 
     @Override
