@@ -7,7 +7,7 @@ JAR := target/kvferry.jar
 VERSUS_UCX := benchmarks/versus_ucx.py --ucx-perftest $(UCX_PERFTEST)
 export PYTHONPATH := $(CURDIR)/python:$(CURDIR)/tools
 
-.PHONY: build demo test test-java test-old-libfabric lint-python test-python test-gpu bench bench-gpu format clean
+.PHONY: build demo test test-java test-system-libfabric lint-python test-python test-gpu bench bench-gpu format clean
 .PHONY: python gpu-python ucx
 .NOTPARALLEL:
 
@@ -22,16 +22,16 @@ $(JAR): pom.xml $(shell find src/main native)
 demo: build
 	bin/kvferry demo
 
-test: lint-python test-old-libfabric test-java test-python
+test: lint-python test-java test-python
 
 test-java:
 	./mvnw spotless:check package
 
-# The same transfers, with the oldest headers and library that are supported.
-test-old-libfabric:
-	@tools/setup libfabric-1.17
-	./mvnw test -Dtest=TransferTest -Dlibfabric.headers=$(CURDIR)/.tools/libfabric-old/include \
-		-Dlibfabric.library=$(CURDIR)/.tools/libfabric-old/lib/libfabric.so.1
+# The same transfers, with the headers and library of the system's libfabric-dev.
+SYSTEM_LIBFABRIC = $(shell pkg-config --modversion libfabric | cut -d. -f1,2)
+test-system-libfabric:
+	./mvnw test -Dtest='TransferTest,PackedPathTest' -Dlibfabric.headers=/usr/include -Dlibfabric.library=libfabric.so.1 \
+		-Dlibfabric.headers.version=$(SYSTEM_LIBFABRIC) -Dlibfabric.library.version=$(SYSTEM_LIBFABRIC)
 
 lint-python: python
 	$(PYTHON) -m ruff format --check

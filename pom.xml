@@ -25,9 +25,11 @@
     <java.version>25</java.version>
     <maven.compiler.failOnWarning>true</maven.compiler.failOnWarning>
     <junit-jupiter.version>5.14.5</junit-jupiter.version>
-    <!-- The shim is compiled against these headers, and the tests load this library. -->
+    <!-- The shim is compiled against these headers, and the tests load this library and check both versions. -->
     <libfabric.headers>${project.basedir}/.tools/libfabric-headers/include</libfabric.headers>
     <libfabric.library>${project.basedir}/.tools/libfabric/lib/libfabric.so.1</libfabric.library>
+    <libfabric.headers.version>1.22</libfabric.headers.version>
+    <libfabric.library.version>2.6</libfabric.library.version>
   </properties>
 
   <dependencies>
@@ -165,6 +167,10 @@
           <environmentVariables>
             <KVFERRY_FABRIC_LIBRARY>${libfabric.library}</KVFERRY_FABRIC_LIBRARY>
           </environmentVariables>
+          <systemPropertyVariables>
+            <libfabric.headers.version>${libfabric.headers.version}</libfabric.headers.version>
+            <libfabric.library.version>${libfabric.library.version}</libfabric.library.version>
+          </systemPropertyVariables>
         </configuration>
       </plugin>
       <plugin>

@@ -6,14 +6,20 @@ import io.kvferry.pool.Problem;
 import java.util.Collection;
 import java.util.Objects;
 import java.util.TreeSet;
+import java.util.regex.Pattern;
 import tools.jackson.core.JacksonException;
 import tools.jackson.core.TokenStreamLocation;
+import tools.jackson.core.exc.InputCoercionException;
 import tools.jackson.databind.exc.InvalidNullException;
 import tools.jackson.databind.exc.MismatchedInputException;
 import tools.jackson.databind.exc.UnrecognizedPropertyException;
 
 /** Says what is wrong with a JSON body in its own terms, and not in Java's. */
 final class JsonProblems {
+    /** How Jackson goes on, after the reason, to speak of its own settings. */
+    private static final Pattern JAVA_ADVICE =
+            Pattern.compile("(: enable `| \\((start marker|consider|not recognized|for \\w+ start)).*");
+
     private JsonProblems() {}
 
     static Problem of(JacksonException e) {
@@ -26,6 +32,7 @@ final class JsonProblems {
             case UnrecognizedPropertyException unknown ->
                 invalid("%s is not a known field; those are %s"
                         .formatted(field, new TreeSet<>(unknown.getKnownPropertyIds())));
+            case InputCoercionException _ -> invalid(field + " is too large");
             case InvalidNullException _ -> invalid(field + " must not be null");
             case MismatchedInputException _
             when message.startsWith("Missing required") -> invalid(field + " is required");
@@ -33,8 +40,7 @@ final class JsonProblems {
             when message.startsWith("Trailing token") -> malformed(e, "there is more after the first value");
             case MismatchedInputException mismatch
             when mismatch.getTargetType() != null -> invalid(field + " must be " + kindOf(mismatch.getTargetType()));
-            default ->
-                malformed(e, message.replaceAll("\\s*\\((start marker|consider|not recognized|for \\w+ start).*", ""));
+            default -> malformed(e, JAVA_ADVICE.matcher(message).replaceAll(""));
         };
     }
 

@@ -1,6 +1,5 @@
 package io.kvferry.api;
 
-import io.kvferry.peer.Peer;
 import io.kvferry.peer.Wire;
 import io.kvferry.transfer.Node;
 import io.netty.buffer.Unpooled;
@@ -21,6 +20,7 @@ import reactor.netty.http.server.HttpServerResponse;
 import reactor.netty.http.server.WebsocketServerSpec;
 import reactor.netty.http.websocket.WebsocketInbound;
 import reactor.netty.http.websocket.WebsocketOutbound;
+import reactor.netty.resources.LoopResources;
 
 /** Carries the peer protocol over a WebSocket on the REST port. */
 @Hidden
@@ -53,16 +53,19 @@ class PeerSockets {
         return ended.asMono();
     }
 
-    static Wire dial(Peer peer, Wire.Listener listener) {
-        SocketWire wire = new SocketWire(listener);
-        wire.watch(HttpClient.newConnection()
+    static Wire.Dialer dialer(LoopResources eventLoops) {
+        HttpClient.WebsocketSender client = HttpClient.newConnection()
+                .runOn(eventLoops)
                 .websocket(WebsocketClientSpec.builder()
                         .maxFramePayloadLength(Wire.MAX_FRAME_BYTES)
-                        .build())
-                .uri("ws://" + peer.authority() + PATH)
-                .handle(wire::run)
-                .then());
-        return wire;
+                        .build());
+        return (peer, listener) -> {
+            SocketWire wire = new SocketWire(listener);
+            wire.watch(client.uri("ws://" + peer.authority() + PATH)
+                    .handle(wire::run)
+                    .then());
+            return wire;
+        };
     }
 
     private static final class SocketWire implements Wire {

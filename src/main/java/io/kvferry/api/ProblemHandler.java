@@ -15,7 +15,6 @@ import org.springframework.stereotype.Component;
 import org.springframework.web.server.ResponseStatusException;
 import org.springframework.web.server.ServerWebExchange;
 import org.springframework.web.server.ServerWebInputException;
-import org.springframework.web.server.UnsupportedMediaTypeStatusException;
 import org.springframework.web.server.WebExceptionHandler;
 import org.springframework.web.util.DisconnectedClientHelper;
 import reactor.core.publisher.Mono;
@@ -69,7 +68,8 @@ class ProblemHandler implements WebExceptionHandler {
             }
         }
         return switch (error) {
-            case UnsupportedMediaTypeStatusException _ ->
+            case ResponseStatusException refusal
+            when refusal.getStatusCode() == HttpStatus.UNSUPPORTED_MEDIA_TYPE ->
                 new Problem(Code.INVALID_REQUEST, "send the body with 'Content-Type: application/json'");
             case ServerWebInputException missing
             when missing.getMethodParameter() != null ->

@@ -20,9 +20,9 @@ import java.util.stream.IntStream;
  */
 final class Lane implements AutoCloseable {
     private static final int SEND_SLOTS = 8;
-    private static final int RECEIVE_SLOTS = Integer.getInteger("tune.recv", 8);
+    private static final int RECEIVE_SLOTS = 8;
     /** The next chunk of a running transfer is due sooner than a sleeping thread would wake. */
-    private static final long SPIN_NS = Long.getLong("tune.spin", 200_000);
+    private static final long SPIN_NS = 200_000;
 
     private static final int RETRY_MS = 1;
     private static final int IDLE_MS = 1000;
@@ -78,7 +78,7 @@ final class Lane implements AutoCloseable {
             long nowNs = clockNs.getAsLong();
             if (sender.advance(nowNs) || completed > 0) {
                 lastWorkNs = clockNs.getAsLong();
-            } else if (nowNs - lastWorkNs >= SPIN_NS || !(sender.hasWork() || !inbound.isEmpty())) {
+            } else if (nowNs - lastWorkNs >= SPIN_NS || (!sender.hasWork() && inbound.isEmpty())) {
                 endpoint.await(sender.hasWork() ? RETRY_MS : IDLE_MS);
             }
         }

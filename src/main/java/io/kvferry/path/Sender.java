@@ -19,7 +19,7 @@ import org.jspecify.annotations.Nullable;
  * no other. Endpoints take turns, and so do the flows to each.
  */
 final class Sender {
-    private static final int SLOTS_PER_DESTINATION = Integer.getInteger("tune.quota", 2);
+    private static final int SLOTS_PER_DESTINATION = 2;
     private static final int CONNECT_TIMEOUT_S = 10;
 
     private static final class Destination {

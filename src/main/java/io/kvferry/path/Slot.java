@@ -13,7 +13,7 @@ record Slot(int tag, long offsetBytes, MemorySegment bytes) {
     /** A cache line, so that the payload stays aligned. */
     static final int HEADER_BYTES = 64;
 
-    static final int PAYLOAD_BYTES = Integer.getInteger("tune.chunk", 1 << 20);
+    static final int PAYLOAD_BYTES = 1 << 20;
     static final int SIZE_BYTES = HEADER_BYTES + PAYLOAD_BYTES;
 
     private static final ValueLayout.OfLong FIELD = ValueLayout.JAVA_LONG.withOrder(ByteOrder.LITTLE_ENDIAN);

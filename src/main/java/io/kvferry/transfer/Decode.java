@@ -59,11 +59,11 @@ final class Decode {
         if (last.error() instanceof Failure failure) {
             log.warn("Pull {} failed with {}: {}", last.id(), failure.code(), failure.detail());
         }
-        pulls.onFinal(last.id());
         events.add(
                 pull.pool(),
                 new Events.Event(
                         "pull", last.id(), pull.pool().name(), last.state(), last.path(), last.bytes(), last.error()));
+        pulls.onFinal(last.id());
     }
 
     private void onPeerLost(Loss loss) {

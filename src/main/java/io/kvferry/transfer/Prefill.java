@@ -83,7 +83,7 @@ final class Prefill implements Link.Handler, Offer.Observer {
 
     @Override
     public boolean isBeingRead(Offer offer) {
-        return !reads.of(offer.ref()).isEmpty();
+        return reads.of(offer.ref()).stream().anyMatch(Read::hasMetOffer);
     }
 
     @Override
@@ -93,10 +93,10 @@ final class Prefill implements Link.Handler, Offer.Observer {
             log.warn("Offer {} expired before all of its readers had finished", last.id());
         }
         reads.of(offer.ref()).forEach(read -> reads.refuse(read, failureOf(last)));
-        offers.onFinal(last.id());
         events.add(
                 offer.pool(),
                 new Events.Event("offer", last.id(), offer.pool().name(), last.state(), null, null, last.error()));
+        offers.onFinal(last.id());
     }
 
     @Override

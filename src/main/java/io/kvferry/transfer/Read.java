@@ -16,6 +16,7 @@ import org.jspecify.annotations.Nullable;
 final class Read {
     private final Link link;
     private final Message.Open request;
+    private boolean metOffer;
     private @Nullable Offer opened;
     private @Nullable Flow flow;
 
@@ -36,8 +37,14 @@ final class Read {
         return request.offer();
     }
 
+    /** Only a read that found its offer still held keeps the lease alive. */
+    boolean hasMetOffer() {
+        return metOffer;
+    }
+
     /** Tells the reader what a held offer has, as soon as that is settled. */
     void openIfComplete(Offer offer, Path path) {
+        metOffer = true;
         offer.readers().expect(request.reader());
         if (opened == null && offer.isComplete()) {
             opened = offer;

@@ -1,0 +1,194 @@
+package io.kvferry.api;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.kvferry.layout.DensePool;
+import java.io.IOException;
+import java.net.URI;
+import java.net.http.HttpClient;
+import java.net.http.HttpRequest;
+import java.net.http.HttpRequest.BodyPublishers;
+import java.net.http.HttpResponse;
+import java.net.http.HttpResponse.BodyHandlers;
+import java.nio.charset.StandardCharsets;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+import java.util.UUID;
+import java.util.stream.Stream;
+import tools.jackson.databind.JsonNode;
+import tools.jackson.databind.json.JsonMapper;
+
+/** A whole node in this JVM, on real sockets and real libfabric, and the calls that tests make to it. */
+public final class TestNode implements AutoCloseable {
+    static final JsonMapper JSON = new JsonMapper();
+    static final String WAIT = "?wait_ms=60000";
+    private static final HttpClient HTTP =
+            HttpClient.newBuilder().version(HttpClient.Version.HTTP_1_1).build();
+
+    record Answer(HttpResponse<byte[]> response) {
+        int status() {
+            return response.statusCode();
+        }
+
+        JsonNode json() {
+            return JSON.readTree(response.body());
+        }
+
+        String text(String pointer) {
+            return json().at(pointer).asString();
+        }
+
+        String state() {
+            assertThat(status()).as("%s", json()).isEqualTo(200);
+            return text("/state");
+        }
+
+        void assertProblem(int status, String code, String detail) {
+            assertThat(status() + " " + text("/code")).as("%s", json()).isEqualTo(status + " " + code);
+            assertThat(text("/detail")).contains(detail).doesNotContain("io.kvferry", "java.", "`");
+            assertThat(response.headers().firstValue("Content-Type")).contains("application/problem+json");
+        }
+
+        void assertFailed(String code, String detail) {
+            assertThat(state() + " " + text("/error/code")).as("%s", json()).isEqualTo("failed " + code);
+            assertThat(text("/error/detail")).contains(detail).doesNotContain("kvf1");
+        }
+    }
+
+    private static final class Shared {
+        // Unequal, so that lanes do not pair off one to one.
+        static final TestNode PREFILL = new TestNode("--kvferry.fabric.endpoints=2");
+        static final TestNode DECODE = new TestNode("--kvferry.fabric.endpoints=3");
+    }
+
+    private final Server server;
+    private final URI url;
+    private final List<String> headers = new ArrayList<>();
+
+    TestNode(String... properties) {
+        List<String> all = new ArrayList<>(List.of(properties));
+        all.addAll(List.of("--kvferry.fabric.provider=tcp", "--logging.level.io.kvferry=error"));
+        if (Stream.of(properties).noneMatch(property -> property.startsWith("--server.port"))) {
+            all.add("--server.port=0");
+        }
+        server = Server.start(all.toArray(String[]::new));
+        url = server.url();
+    }
+
+    public static TestNode prefill() {
+        return Shared.PREFILL;
+    }
+
+    public static TestNode decode() {
+        return Shared.DECODE;
+    }
+
+    static String newId() {
+        return UUID.randomUUID().toString();
+    }
+
+    public URI url() {
+        return url;
+    }
+
+    TestNode sendingToken(String token) {
+        headers.addAll(List.of("Authorization", "Bearer " + token));
+        return this;
+    }
+
+    /** The body is bytes, JSON text, something to write as JSON, or null. Headers are names and values in turn. */
+    Answer call(String method, String path, Object body, String... moreHeaders) {
+        byte[] bytes = switch (body) {
+            case null -> new byte[0];
+            case byte[] raw -> raw;
+            case String text -> text.getBytes(StandardCharsets.UTF_8);
+            default -> JSON.writeValueAsBytes(body);
+        };
+        HttpRequest.Builder request = HttpRequest.newBuilder(url.resolve(path))
+                .method(method, BodyPublishers.ofByteArray(bytes))
+                .header("Content-Type", "application/json");
+        List<String> all =
+                Stream.concat(headers.stream(), Stream.of(moreHeaders)).toList();
+        for (int i = 0; i < all.size(); i += 2) {
+            request.setHeader(all.get(i), all.get(i + 1));
+        }
+        try {
+            return new Answer(HTTP.send(request.build(), BodyHandlers.ofByteArray()));
+        } catch (IOException | InterruptedException e) {
+            throw new AssertionError(e);
+        }
+    }
+
+    Answer get(String path) {
+        return call("GET", path, null);
+    }
+
+    Answer delete(String path) {
+        return call("DELETE", path, null);
+    }
+
+    Answer offer(String id, Object body) {
+        return call("PUT", "/v1/prefill/offers/" + id, body);
+    }
+
+    Answer pull(String id, Object body) {
+        return call("PUT", "/v1/decode/pulls/" + id, body);
+    }
+
+    /** Makes an offer under a new id, and returns its source. */
+    String sourceOf(Object offer) {
+        Answer answer = offer(newId(), offer);
+        assertThat(answer.status()).as("%s", answer.json()).isEqualTo(200);
+        return answer.text("/source");
+    }
+
+    Answer pullToEnd(Object body) {
+        return pull(newId() + WAIT, body);
+    }
+
+    static String offerPath(String source) {
+        return "/v1/prefill/offers" + source.substring(source.indexOf('/'));
+    }
+
+    static Map<String, Object> describe(DensePool pool) {
+        return Map.of(
+                "blocks", pool.blocks,
+                "model", pool.format.model(),
+                "layout",
+                        Map.of(
+                                "layers", pool.format.layers(),
+                                "kv_heads", pool.format.kvHeads(),
+                                "parts", pool.format.parts(),
+                                "dtype", pool.format.dtype(),
+                                "cell_bytes", pool.format.cellBytes(),
+                                "block_tokens", pool.blockTokens,
+                                "order", pool.order),
+                "shard",
+                        Map.of(
+                                "first_layer", pool.shard.firstLayer(),
+                                "layers", pool.shard.layers(),
+                                "first_head", pool.shard.firstHead(),
+                                "heads", pool.shard.heads()));
+    }
+
+    /** Allocates a copy of the pool, and returns its address. */
+    String load(DensePool pool) {
+        String address = call("PUT", "/v1/pools/" + newId(), describe(pool)).text("/address");
+        write(address, pool.bytes);
+        return address;
+    }
+
+    void write(String pool, byte[] bytes) {
+        assertThat(call("PUT", "/v1/pools/" + pool + "/bytes", bytes).status()).isEqualTo(204);
+    }
+
+    byte[] bytesOf(String pool) {
+        return get("/v1/pools/" + pool + "/bytes").response().body();
+    }
+
+    @Override
+    public void close() {
+        server.close();
+    }
+}

@@ -1,0 +1,151 @@
+package io.kvferry.path;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.kvferry.fabric.Endpoint;
+import io.kvferry.fabric.TestFabric;
+import io.kvferry.layout.BlockTable;
+import io.kvferry.layout.Format;
+import io.kvferry.layout.Layout;
+import io.kvferry.layout.Plan;
+import io.kvferry.memory.Host;
+import io.kvferry.memory.Segment;
+import io.kvferry.peer.Message.Grant;
+import io.kvferry.pool.Pool;
+import java.lang.foreign.ValueLayout;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.AtomicLong;
+import java.util.stream.IntStream;
+import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.Test;
+
+/** Two paths over real libfabric, without the state machines. */
+class PackedPathTest {
+    private static final Format FORMAT = new Format("m", 4, 1, 2, "x", 4096);
+    private static final Layout LAYOUT = Layout.dense(FORMAT, FORMAT.whole(), 32, 16, "LBHNK");
+
+    private final AtomicLong skippedNs = new AtomicLong();
+    private final PackedPath source = new PackedPath(TestFabric.tcp(), 1, () -> System.nanoTime() + skippedNs.get());
+    private final PackedPath target = new PackedPath(TestFabric.tcp(), 1, System::nanoTime);
+    private final List<End> ends = new ArrayList<>();
+
+    private final class End implements Flow.Listener {
+        final Segment memory = Host.MEMORY.allocate(LAYOUT.sizeBytes());
+        final Pool pool = new Pool("p", "address", new Pool.Attached(), LAYOUT, List.of(memory));
+        final CompletableFuture<Void> outcome = new CompletableFuture<>();
+        final Cargo cargo;
+        Flow flow;
+
+        End(int fill) {
+            memory.bytes().fill((byte) fill);
+            BlockTable blocks =
+                    pool.blockTable(0, IntStream.range(0, 32).boxed().toList());
+            Plan plan = new Plan(LAYOUT, LAYOUT, List.of(LAYOUT.shard()), blocks.capacity(), source.maxChunkBytes());
+            cargo = new Cargo(plan, pool, blocks);
+            ends.add(this);
+        }
+
+        Grant receive() {
+            Path.Reception reception = target.receive(cargo, this);
+            flow = reception.flow();
+            return reception.grant();
+        }
+
+        End sendTo(Grant grant) {
+            flow = source.send(cargo, grant, this);
+            return this;
+        }
+
+        void stop() {
+            if (flow != null) {
+                flow.stop().join();
+                flow = null;
+            }
+        }
+
+        void assertHoldsOnly(int fill) {
+            byte[] bytes = memory.bytes().toArray(ValueLayout.JAVA_BYTE);
+            assertThat(IntStream.range(0, bytes.length)
+                            .filter(at -> bytes[at] != fill)
+                            .findFirst())
+                    .isEmpty();
+        }
+
+        @Override
+        public void onArrived() {
+            outcome.complete(null);
+        }
+
+        @Override
+        public void onFailed(Throwable cause) {
+            outcome.completeExceptionally(cause);
+        }
+    }
+
+    @AfterEach
+    void everythingCloses() {
+        ends.forEach(End::stop);
+        ends.forEach(end -> end.pool.close(Runnable::run).join());
+        source.close();
+        target.close();
+    }
+
+    @Test
+    void chunksForAStoppedFlowLandNowhere() {
+        End stopped = new End(0);
+        Grant stale = stopped.receive();
+        stopped.stop();
+        End late = new End(1).sendTo(stale);
+        End next = new End(0);
+        Grant fresh = next.receive();
+        while (late.flow.copiedBytes() < LAYOUT.sizeBytes()) {
+            Thread.onSpinWait();
+        }
+
+        new End(2).sendTo(fresh);
+
+        next.outcome.join();
+        next.assertHoldsOnly(2);
+        stopped.assertHoldsOnly(0);
+    }
+
+    @Test
+    void anEndpointThatNeverAnswersDelaysNoOtherAndFailsItsOwnFlow() {
+        try (Endpoint frozen = TestFabric.tcp().openEndpoint()) {
+            End healthy = new End(0);
+            Grant grant = healthy.receive();
+            End stuck = new End(1).sendTo(new Grant(grant.ticket(), List.of(frozen.address())));
+
+            new End(2).sendTo(grant);
+
+            healthy.outcome.join();
+            healthy.assertHoldsOnly(2);
+            skippedNs.set(TimeUnit.SECONDS.toNanos(11));
+            assertThat(stuck.outcome)
+                    .failsWithin(1, TimeUnit.MINUTES)
+                    .withThrowableThat()
+                    .withMessageContaining("fabric port");
+        }
+    }
+
+    @Test
+    void fencingALostPeerSparesTheFlowsOfOthers() {
+        End spared = new End(0);
+        Grant old = spared.receive();
+
+        target.fenceLostPeer();
+        target.prepare(Host.MEMORY); // Queues behind the fence.
+
+        End later = new End(0);
+        Grant fresh = later.receive();
+        new End(1).sendTo(old);
+        new End(2).sendTo(fresh);
+        CompletableFuture.allOf(spared.outcome, later.outcome).join();
+        assertThat(fresh.endpoints()).doesNotContainAnyElementsOf(old.endpoints());
+        spared.assertHoldsOnly(1);
+        later.assertHoldsOnly(2);
+    }
+}
