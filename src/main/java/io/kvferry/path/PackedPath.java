@@ -42,9 +42,9 @@ public final class PackedPath implements Path {
         current = new LaneSet(fabric, laneCount, clockNs, this::fenceLostPeer);
     }
 
-    /** A lane keeps one core busy. More would move bytes faster, but slow the engine by over 2%. */
+    /** A lane keeps one core busy. More move bytes faster, and every GB/s costs a busy GPU a little of its speed. */
     public static int defaultLaneCount() {
-        return Math.clamp(Runtime.getRuntime().availableProcessors() / 4, 1, 8);
+        return Math.clamp(Math.ceilDiv(Runtime.getRuntime().availableProcessors(), 6), 1, 8);
     }
 
     @Override
