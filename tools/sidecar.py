@@ -20,13 +20,13 @@ class Sidecar:
 
 
 @contextlib.contextmanager
-def sidecars(count: int, *properties: str) -> Iterator[list[Sidecar]]:
+def sidecars(count: int, *properties: str, port: int = 0) -> Iterator[list[Sidecar]]:
     with contextlib.ExitStack() as cleanup:
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
         starting = []
         for index in range(count):
             log = folder / f"{index}.log"
-            command = [str(LAUNCHER), "serve", "--server.port=0", "--kvferry.fabric.provider=tcp", *properties]
+            command = [str(LAUNCHER), "serve", f"--server.port={port}", "--kvferry.fabric.provider=tcp", *properties]
             command.append(f"--kvferry.attach-socket={folder}/{index}.sock")
             with log.open("wb") as output:
                 process = cleanup.enter_context(subprocess.Popen(command, stdout=output, stderr=output))

@@ -1,6 +1,7 @@
 """The engine's end of the attach socket."""
 
 import json
+import operator
 import os
 import socket
 import struct
@@ -53,7 +54,9 @@ class AttachSocket:
 
     def ask(self, message: Mapping[str, object], fd: int | None = None) -> dict[str, Any]:
         try:
-            socket.send_fds(self._socket, [json.dumps(message).encode()], [] if fd is None else [fd])
+            socket.send_fds(
+                self._socket, [json.dumps(message, default=operator.index).encode()], [] if fd is None else [fd]
+            )
             data = self._socket.recv(MAX_MESSAGE_BYTES)
         except OSError as error:
             raise KVFerryError("sidecar_unreachable", f"the attach socket broke: {error}") from None

@@ -3,6 +3,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import itertools
+import operator
 import os
 import re
 import secrets
@@ -113,7 +114,9 @@ class Client:
         id: str | None = None,
     ) -> Offer:
         """Offers blocks that hold the tokens from `first_token` up to `tokens`, by default all that they can."""
-        return self._start(Offer, id, pool, blocks, tokens=tokens, first_token=first_token, lease_ms=lease_ms)
+        return self._start(
+            Offer, id, pool, blocks, **_numbers(tokens=tokens, first_token=first_token, lease_ms=lease_ms)
+        )
 
     def pull(
         self,
@@ -128,21 +131,13 @@ class Client:
         id: str | None = None,
     ) -> Pull:
         """Fills blocks with the offers' tokens from `first_token` on. With no blocks, it declines the offers."""
-        reader = {"index": reader_index, "count": reader_count}
-        return self._start(
-            Pull,
-            id,
-            pool,
-            blocks,
-            sources=_listed(sources),
-            first_token=first_token,
-            timeout_ms=timeout_ms,
-            reader=reader,
-        )
+        reader = _numbers(index=reader_index, count=reader_count)
+        numbers = _numbers(first_token=first_token, timeout_ms=timeout_ms)
+        return self._start(Pull, id, pool, blocks, sources=_listed(sources), reader=reader, **numbers)
 
     def renew(self, sources: str | Iterable[str], lease_ms: int | None = None) -> Future[list[KVFerryError | None]]:
         """Extends leases while a request queues. The result has None for each source that was renewed."""
-        body = {"sources": _listed(sources), "lease_ms": lease_ms}
+        body = {"sources": _listed(sources), **_numbers(lease_ms=lease_ms)}
         result: Future[list[KVFerryError | None]] = Future()
         result.set_running_or_notify_cancel()
 
@@ -183,9 +178,10 @@ class Client:
             raise ValueError(f"{pool!r} was attached by another client")
         if id is not None and not re.fullmatch(r"[\w-][\w.:-]{0,127}", id, re.ASCII):
             raise ValueError(f"an id is 1 to 128 of A-Z, a-z, 0-9, '_', '-', '.' and ':', unlike {id!r}")
-        body = {"pool": pool.address, "blocks": blocks.tolist() if hasattr(blocks, "tolist") else list(blocks)} | fields
+        ids = blocks.tolist() if hasattr(blocks, "tolist") else blocks
+        body = {"pool": pool.address, "blocks": list(map(operator.index, ids))} | fields
         transfer = kind(id or self._new_id(), pool.address, self._book, self._cancel)
-        self._book.add(transfer)
+        self._book.add(transfer, id_was_chosen=id is not None)
         if pool.is_closed:
             pool._fail_open_transfers()
         self._courier.send("PUT", transfer, body)
@@ -200,4 +196,12 @@ class Client:
 
 
 def _listed(sources: str | Iterable[str]) -> list[str]:
-    return [sources] if isinstance(sources, str) else list(sources)
+    listed = [sources] if isinstance(sources, str) else list(sources)
+    if not all(isinstance(source, str) for source in listed):
+        raise TypeError("a source is a string: Offer.source")
+    return listed
+
+
+def _numbers(**fields: int | None) -> dict[str, int]:
+    """Takes the values now: an element of a tensor is a view, which could change before the call is sent."""
+    return {name: operator.index(value) for name, value in fields.items() if value is not None}

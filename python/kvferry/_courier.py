@@ -31,23 +31,29 @@ class Courier:
             self._deliver(*call)
         self._rest.close()
 
-    def _deliver(self, method: str, transfer: Transfer, body: object) -> None:
+    def _deliver(self, method: str, transfer: Transfer, body: object, earlier: KVFerryError | None = None) -> None:
+        """`earlier` is the refusal to report if the sidecar turns out never to have started the transfer."""
         repeated = False
         while not transfer.is_final:
             try:
-                self._book.record(transfer, self._rest.call(method, transfer._path, body))
-                return
+                status = self._rest.call(method, transfer._path, body)
             except NoAnswerError:
                 repeated = True
                 time.sleep(RETRY_PAUSE_S)
+                continue
             except KVFerryError as refusal:
                 self._on_refusal(method, transfer, refusal, repeated)
-                return
+            else:
+                if earlier and "pool" not in status:
+                    self._book.fail(transfer, earlier)
+                else:
+                    self._book.record(transfer, status)
+            return
 
     def _on_refusal(self, method: str, transfer: Transfer, refusal: KVFerryError, repeated: bool) -> None:
         if method == "DELETE" or refusal.code == "pool_not_found":
             return  # The transfer's own event, or the end of its pool, is still to come.
         if method == "PUT" and (repeated or refusal.code == "internal") and refusal.code != "id_conflict":
-            self._deliver("DELETE", transfer, None)  # An earlier copy of the call may have landed, or may yet.
+            self._deliver("DELETE", transfer, None, refusal)  # An earlier copy may have landed, or may yet.
         else:
             self._book.fail(transfer, refusal)

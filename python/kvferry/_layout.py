@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 AXES = "LBKHN"
+MAX_TENSORS = 1024
 DTYPE_LABELS = {"bfloat16": "bf16", "float16": "fp16", "float32": "fp32"}
 
 
@@ -68,6 +69,8 @@ def leaves_of(tensors: Any, order: str) -> list[Leaf]:
     if "B" not in order or len(set(order)) != len(order) or not set(order) <= set(AXES):
         raise ValueError(f"order is {order!r}, but must have B, and any of L, K, H and N, at most once each")
     leaves = list(_walk(tensors, order, {}, dict.fromkeys(AXES, 1)))
+    if len(leaves) > MAX_TENSORS:
+        raise ValueError(f"a pool has at most {MAX_TENSORS} tensors, and this one has {len(leaves)}")
     first = leaves[0]
     for leaf in leaves:
         for trait in ("counts", "cell_bytes", "dtype", "device"):

@@ -1,6 +1,5 @@
 import http.client
 import json
-import operator
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -21,10 +20,7 @@ class Rest:
         self._headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {token}"} if token else {})
 
     def call(self, method: str, path: str, body: object = None) -> dict[str, Any]:
-        try:
-            data = None if body is None else json.dumps(body, default=operator.index).encode()
-        except TypeError as error:
-            raise KVFerryError("invalid_request", str(error)) from None
+        data = None if body is None else json.dumps(body).encode()
         try:
             self._connection.request(method, path, data, self._headers)
             response = self._connection.getresponse()

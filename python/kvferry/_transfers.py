@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import threading
+import time
+from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
 from kvferry._errors import KVFerryError, error_in
+
+ID_MEMORY_S = 610  # A little longer than the sidecar keeps final records.
 
 
 class Transfer:
@@ -89,11 +93,20 @@ class Book:
         self._lock = threading.Lock()
         self._open: dict[tuple[str, str], Transfer] = {}
         self._finished: dict[Transfer, None] = {}
+        self._chosen: set[tuple[str, str]] = set()
+        self._spent: OrderedDict[tuple[str, str], float] = OrderedDict()
 
-    def add(self, transfer: Transfer) -> None:
+    def add(self, transfer: Transfer, id_was_chosen: bool) -> None:
+        """Under an id that it still knows, the sidecar would answer with the old outcome and move nothing."""
+        key = (transfer.kind, transfer.id)
         with self._lock:
-            if self._open.setdefault((transfer.kind, transfer.id), transfer) is not transfer:
-                raise ValueError(f"{transfer.kind} {transfer.id} is already under way")
+            while self._spent and next(iter(self._spent.values())) < time.monotonic() - ID_MEMORY_S:
+                self._spent.popitem(last=False)
+            if key in self._open or key in self._spent:
+                raise ValueError(f"{transfer.kind} id {transfer.id} is in use, or was in the last 10 minutes")
+            self._open[key] = transfer
+            if id_was_chosen:
+                self._chosen.add(key)
 
     def open_in(self, pool_address: str) -> list[Transfer]:
         with self._lock:
@@ -102,7 +115,11 @@ class Book:
     def record(self, transfer: Transfer, status: Mapping[str, Any]) -> None:
         with self._lock:
             if status["state"] != transfer._first_state and not transfer.is_final:
-                del self._open[transfer.kind, transfer.id]
+                key = (transfer.kind, transfer.id)
+                del self._open[key]
+                if key in self._chosen:
+                    self._chosen.remove(key)
+                    self._spent[key] = time.monotonic()
                 self._finished[transfer] = None
                 transfer._finish(status)
 

@@ -50,11 +50,34 @@ def test_calls_return_while_the_sidecar_is_frozen_and_finish_when_it_wakes(nodes
 def test_a_refusal_is_a_failed_transfer_that_names_the_cause(prefill, source, decode, target):
     offer = prefill.offer(source, [12])
     pull = decode.pull(target, [0], "nonsense")
-    fraction = prefill.offer(source, [1.5])
 
     assert (offer.wait(WAIT_S), offer.error.code) == ("failed", "invalid_blocks")
     assert (pull.wait(WAIT_S), pull.error.code) == ("failed", "invalid_source")
-    assert (fraction.wait(WAIT_S), fraction.error.detail) == ("failed", "blocks[0] must be a whole number")
+    with pytest.raises(TypeError):
+        prefill.offer(source, [1.5])
+
+
+def test_arguments_are_read_at_the_call_and_not_when_it_is_sent(nodes, prefill, decode):
+    source, target, table = Cache("LBHNK", seed=1), Cache("LBHNK", seed=2), torch.tensor([1, 8])
+    source_pool, target_pool = source.attach(prefill), target.attach(decode)
+    nodes[0].process.send_signal(signal.SIGSTOP)
+    try:
+        prefill.offer(source_pool, [0])  # Holds up the calls behind it.
+        offer = prefill.offer(source_pool, [table[0]], tokens=table[1])
+        table[:] = torch.tensor([5, 3])
+    finally:
+        nodes[0].process.send_signal(signal.SIGCONT)
+
+    assert decode.pull(target_pool, [2], offer.source).wait(WAIT_S) == "done"
+    assert torch.equal(target.cells()[2], source.cells()[1])
+
+
+def test_an_id_cannot_be_used_again_while_the_sidecar_remembers_it(prefill, source, decode, target):
+    offer = prefill.offer(source, [0])
+    assert decode.pull(target, [0], offer.source, id="used-once").wait(WAIT_S) == "done"
+
+    with pytest.raises(ValueError, match="last 10 minutes"):
+        decode.pull(target, [0], offer.source, id="used-once")
 
 
 def test_a_cancelled_pull_frees_its_blocks(prefill, source, decode, target):
@@ -115,6 +138,38 @@ def test_a_frozen_source_fails_its_own_pull_and_no_other(prefill, decode):
 
         assert decode.pull(target, [0], frozen.offer(source, [0]).source).wait(WAIT_S) == "done"
         assert torch.equal(cache.cells(), before)
+
+
+def test_a_client_carries_on_with_a_restarted_sidecar():
+    with sidecars(1) as [first], kvferry.Client(first.url) as client:
+        cache = Cache("LBHNK", seed=1)
+        pool = cache.attach(client)
+        assert client.offer(pool, [0], lease_ms=1).wait(WAIT_S) == "expired"
+        first.process.kill()
+        eventually(lambda: pool.is_closed)
+
+        with sidecars(1, port=int(first.url.rpartition(":")[2])):
+            pool = cache.attach(client)
+            refused = client.offer(pool, [99])
+            assert (refused.wait(WAIT_S), refused.error.code) == ("failed", "invalid_blocks")
+            assert client.pull(pool, [1], client.offer(pool, [2]).source).wait(WAIT_S) == "done"
+
+
+@pytest.mark.parametrize("frozen_role", ["prefill", "decode"])
+def test_a_peer_with_many_endpoints_that_freezes_in_mid_transfer_holds_up_nobody(prefill, decode, frozen_role):
+    big = {"order": "LBHNK", "cell": 4096, "B": 100}
+    with sidecars(1, "--kvferry.fabric.endpoints=16") as [node], kvferry.Client(node.url) as frozen:
+        offering, pulling = (frozen, decode) if frozen_role == "prefill" else (prefill, frozen)
+        source, target = Cache(seed=1, **big).attach(offering, "big"), Cache(seed=2, **big).attach(pulling, "big")
+        pull = pulling.pull(target, range(100), offering.offer(source, range(100)).source)
+        url = f"{pulling._url}/v1/decode/pulls/{pull.id}"
+        assert pulling.pull(target, [], f"{source.address}/declined").wait(WAIT_S) == "done"
+        eventually(lambda: get_json(url)["bytes"] > 2**25)
+        node.process.send_signal(signal.SIGSTOP)
+        try:
+            assert_moves(prefill, Cache("LBHNK", seed=3), decode, Cache("LBHNK", seed=4))
+        finally:
+            node.process.send_signal(signal.SIGCONT)
 
 
 def test_a_missing_sidecar_is_named():

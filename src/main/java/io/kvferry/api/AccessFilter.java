@@ -38,10 +38,6 @@ class AccessFilter implements WebFilter {
         if (origin != null && !origin.equals("http://" + headers.getFirst(HttpHeaders.HOST))) {
             return refuse(Code.FORBIDDEN, "requests from another Origin are refused");
         }
-        // Spring would cut the id "a;b" down to "a", which may be another request's.
-        if (request.getPath().value().contains(";")) {
-            return refuse(Code.INVALID_REQUEST, "no id or name may have a ';'");
-        }
         if (token.length == 0) {
             return Addresses.isLoopback(Objects.toString(request.getURI().getHost(), ""))
                     ? chain.filter(exchange)

@@ -47,8 +47,8 @@ class AttachServer implements SmartLifecycle {
     }
 
     Path path() {
-        if (settings.attachSocket() instanceof Path chosen) {
-            return chosen.toAbsolutePath();
+        if (!settings.attachSocket().isEmpty()) {
+            return Path.of(settings.attachSocket()).toAbsolutePath();
         }
         String name = "%s-%s.sock"
                 .formatted(whereabouts.advertisedHost(), whereabouts.port().getAsInt());

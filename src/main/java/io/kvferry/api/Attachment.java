@@ -1,5 +1,7 @@
 package io.kvferry.api;
 
+import static io.kvferry.pool.Problem.require;
+
 import io.kvferry.api.PoolBodies.PoolStatus;
 import io.kvferry.api.UnixSocket.Packet;
 import io.kvferry.memory.ChunkedRange;
@@ -154,11 +156,5 @@ final class Attachment implements Runnable {
     private static int requireFd(int fd) {
         require(fd != Packet.NO_FD, "this message needs a file descriptor, and none arrived");
         return fd;
-    }
-
-    private static void require(boolean condition, String rule) {
-        if (!condition) {
-            throw new Problem(Code.INVALID_REQUEST, rule);
-        }
     }
 }

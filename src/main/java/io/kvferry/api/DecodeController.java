@@ -13,6 +13,7 @@ import io.swagger.v3.oas.annotations.tags.Tag;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import org.jspecify.annotations.Nullable;
+import org.springframework.http.MediaType;
 import org.springframework.web.bind.annotation.DeleteMapping;
 import org.springframework.web.bind.annotation.GetMapping;
 import org.springframework.web.bind.annotation.PathVariable;
@@ -25,7 +26,7 @@ import org.springframework.web.bind.annotation.RestController;
 
 @Tag(name = "decode")
 @RestController
-@RequestMapping("/v1/decode")
+@RequestMapping(path = "/v1/decode", produces = MediaType.APPLICATION_JSON_VALUE)
 class DecodeController {
     private static final int DEFAULT_TIMEOUT_MS = 30_000;
 

@@ -1,6 +1,7 @@
 package io.kvferry.api;
 
 import io.kvferry.fabric.Libfabric;
+import io.kvferry.fabric.Provider;
 import io.kvferry.path.PackedPath;
 import io.kvferry.path.Path;
 import io.kvferry.peer.Addresses;
@@ -14,6 +15,7 @@ import io.kvferry.transfer.Timeline;
 import java.net.InetAddress;
 import java.time.Duration;
 import java.util.Objects;
+import org.jspecify.annotations.Nullable;
 import org.springframework.beans.factory.annotation.Value;
 import org.springframework.boot.autoconfigure.SpringBootApplication;
 import org.springframework.boot.context.properties.EnableConfigurationProperties;
@@ -29,7 +31,9 @@ import reactor.netty.resources.LoopResources;
 class NodeConfiguration {
     @Bean
     Whereabouts whereabouts(
-            @Value("${server.address}") InetAddress listenHost, Settings settings, ApplicationContext context) {
+            @Value("${server.address}") @Nullable InetAddress listenHost,
+            Settings settings,
+            ApplicationContext context) {
         WebServerApplicationContext web = (WebServerApplicationContext) context;
         return Whereabouts.of(
                 listenHost,
@@ -39,7 +43,8 @@ class NodeConfiguration {
 
     @Bean
     Libfabric fabric(Settings settings, Whereabouts whereabouts) {
-        return new Libfabric(settings.fabric().library(), settings.fabric().provider(), whereabouts.fabricHost());
+        return new Libfabric(
+                settings.fabric().library(), Provider.named(settings.fabric().provider()), whereabouts.fabricHost());
     }
 
     @Bean(destroyMethod = "shutdown")

@@ -34,7 +34,9 @@ class PeerSockets {
         this.node = node;
     }
 
-    @GetMapping(path = PATH, headers = "Upgrade=websocket")
+    @GetMapping(
+            path = PATH,
+            headers = {"Upgrade=websocket", "Connection=upgrade", "Sec-WebSocket-Key", "Sec-WebSocket-Version=13"})
     Mono<Void> accept(ServerWebExchange exchange) {
         HttpServerResponse response = ServerHttpResponseDecorator.getNativeResponse(exchange.getResponse());
         WebsocketServerSpec spec = WebsocketServerSpec.builder()

@@ -64,7 +64,7 @@ class PoolBytesController {
                     lengthBytes,
                     bytes -> Flux.<byte[]>generate(sink -> sink.next(bytes.read()))
                             .takeWhile(piece -> piece.length > 0));
-            return response.writeWith(pieces.limitRate(2).map(response.bufferFactory()::wrap));
+            return response.writeWith(pieces.map(response.bufferFactory()::wrap));
         });
     }
 

@@ -11,6 +11,7 @@ import java.util.List;
 import java.util.Objects;
 import java.util.concurrent.CompletableFuture;
 import org.springframework.http.HttpStatus;
+import org.springframework.http.MediaType;
 import org.springframework.web.bind.annotation.DeleteMapping;
 import org.springframework.web.bind.annotation.GetMapping;
 import org.springframework.web.bind.annotation.PathVariable;
@@ -22,7 +23,7 @@ import org.springframework.web.bind.annotation.RestController;
 
 @Tag(name = "pools")
 @RestController
-@RequestMapping("/v1/pools")
+@RequestMapping(path = "/v1/pools", produces = MediaType.APPLICATION_JSON_VALUE)
 class PoolController {
     record PoolList(List<PoolStatus> pools) {}
 

@@ -11,6 +11,7 @@ import io.swagger.v3.oas.annotations.tags.Tag;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import org.jspecify.annotations.Nullable;
+import org.springframework.http.MediaType;
 import org.springframework.web.bind.annotation.DeleteMapping;
 import org.springframework.web.bind.annotation.GetMapping;
 import org.springframework.web.bind.annotation.PatchMapping;
@@ -23,7 +24,7 @@ import org.springframework.web.bind.annotation.RestController;
 
 @Tag(name = "prefill")
 @RestController
-@RequestMapping("/v1/prefill/offers/{id}")
+@RequestMapping(path = "/v1/prefill/offers/{id}", produces = MediaType.APPLICATION_JSON_VALUE)
 class PrefillController {
     static final int DEFAULT_LEASE_MS = 30_000;
 

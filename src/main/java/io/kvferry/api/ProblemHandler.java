@@ -2,8 +2,11 @@ package io.kvferry.api;
 
 import io.kvferry.pool.Code;
 import io.kvferry.pool.Problem;
+import java.net.URI;
+import java.net.URISyntaxException;
 import java.util.Objects;
 import org.springframework.beans.TypeMismatchException;
+import org.springframework.boot.reactor.netty.NettyRouteProvider;
 import org.springframework.core.Ordered;
 import org.springframework.core.annotation.Order;
 import org.springframework.core.io.buffer.DataBufferLimitException;
@@ -18,13 +21,14 @@ import org.springframework.web.server.ServerWebInputException;
 import org.springframework.web.server.WebExceptionHandler;
 import org.springframework.web.util.DisconnectedClientHelper;
 import reactor.core.publisher.Mono;
+import reactor.netty.http.server.HttpServerRoutes;
 import tools.jackson.core.JacksonException;
 import tools.jackson.databind.json.JsonMapper;
 
 /** Answers every error, from a filter, Spring or the node, as an RFC 9457 problem with a code. */
 @Component
 @Order(Ordered.HIGHEST_PRECEDENCE)
-class ProblemHandler implements WebExceptionHandler {
+class ProblemHandler implements WebExceptionHandler, NettyRouteProvider {
     record ProblemBody(String type, String title, int status, Code code, String detail) {}
 
     private final JsonMapper json;
@@ -50,9 +54,33 @@ class ProblemHandler implements WebExceptionHandler {
         }
         response.setStatusCode(status);
         response.getHeaders().setContentType(MediaType.APPLICATION_PROBLEM_JSON);
-        byte[] body = json.writeValueAsBytes(new ProblemBody(
+        return response.writeWith(Mono.just(response.bufferFactory().wrap(bodyOf(status, problem))));
+    }
+
+    /** Spring answers a URL that it cannot parse with an empty 400, before any handler of its own runs. */
+    @Override
+    public HttpServerRoutes apply(HttpServerRoutes routes) {
+        return routes.route(request -> !isParsable(request.uri()), (_, response) -> {
+            Problem problem = new Problem(
+                    Code.INVALID_REQUEST, "the URL has a character that is not allowed, or a broken %-escape");
+            return response.status(HttpStatus.BAD_REQUEST.value())
+                    .header(HttpHeaders.CONTENT_TYPE, MediaType.APPLICATION_PROBLEM_JSON_VALUE)
+                    .sendByteArray(Mono.just(bodyOf(HttpStatus.BAD_REQUEST, problem)));
+        });
+    }
+
+    private static boolean isParsable(String url) {
+        try {
+            var _ = new URI(url);
+            return true;
+        } catch (URISyntaxException e) {
+            return false;
+        }
+    }
+
+    private byte[] bodyOf(HttpStatus status, Problem problem) {
+        return json.writeValueAsBytes(new ProblemBody(
                 "about:blank", status.getReasonPhrase(), status.value(), problem.code(), problem.detail()));
-        return response.writeWith(Mono.just(response.bufferFactory().wrap(body)));
     }
 
     private static Problem problemOf(Throwable error) {
@@ -64,7 +92,7 @@ class ProblemHandler implements WebExceptionHandler {
                 return new Problem(Code.TOO_LARGE, "the body is over the limit of 16 MiB");
             }
             if (cause instanceof TypeMismatchException mismatch) {
-                return new Problem(Code.INVALID_REQUEST, mismatch.getPropertyName() + " must be a whole number");
+                return new Problem(Code.INVALID_REQUEST, mismatch.getPropertyName() + " is too large");
             }
         }
         return switch (error) {

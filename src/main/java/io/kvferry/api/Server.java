@@ -40,8 +40,7 @@ public final class Server implements AutoCloseable {
     }
 
     public URI url() {
-        return URI.create(
-                "http://" + context.getBean(Whereabouts.class).asPeer("").authority());
+        return context.getBean(Whereabouts.class).localUrl();
     }
 
     /** Spring wraps the one sentence that matters in the names of the beans that needed it. */

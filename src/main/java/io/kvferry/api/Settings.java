@@ -1,8 +1,6 @@
 package io.kvferry.api;
 
-import io.kvferry.fabric.Provider;
 import io.kvferry.path.PackedPath;
-import java.nio.file.Path;
 import org.jspecify.annotations.Nullable;
 import org.springframework.boot.context.properties.ConfigurationProperties;
 import org.springframework.boot.context.properties.bind.DefaultValue;
@@ -12,17 +10,20 @@ import org.springframework.boot.context.properties.bind.DefaultValue;
 record Settings(
         @DefaultValue("") String token,
         @DefaultValue("") String advertiseAddress,
-        @Nullable Path attachSocket,
+        @DefaultValue("") String attachSocket,
         @DefaultValue FabricSettings fabric) {
 
     Settings {
         // A secret that was saved with an editor or with echo ends in a newline.
         token = token.strip();
         advertiseAddress = advertiseAddress.strip();
+        if (!token.matches("[ -~]*")) {
+            throw new StartupException("kvferry.token must be printable ASCII, since it travels in an HTTP header");
+        }
     }
 
     record FabricSettings(
-            @DefaultValue("auto") Provider provider,
+            @DefaultValue("auto") String provider,
             @DefaultValue("libfabric.so.1") String library,
             @Nullable Integer endpoints) {
 

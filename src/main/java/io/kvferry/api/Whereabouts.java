@@ -2,8 +2,10 @@ package io.kvferry.api;
 
 import io.kvferry.peer.Peer;
 import java.net.InetAddress;
+import java.net.URI;
 import java.net.UnknownHostException;
 import java.util.function.IntSupplier;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Where this node can be reached.
@@ -12,7 +14,10 @@ import java.util.function.IntSupplier;
  * @param port known only once the web server has started
  */
 record Whereabouts(String advertisedHost, InetAddress fabricHost, IntSupplier port) {
-    static Whereabouts of(InetAddress listenHost, Settings settings, IntSupplier port) {
+    static Whereabouts of(@Nullable InetAddress listenHost, Settings settings, IntSupplier port) {
+        if (listenHost == null) {
+            throw new StartupException("server.address is empty: give an address, or leave it out for loopback");
+        }
         if (!listenHost.isLoopbackAddress() && settings.token().isEmpty()) {
             throw new StartupException("server.address is %s, which other hosts can reach: set --kvferry.token too"
                     .formatted(listenHost.getHostAddress()));
@@ -35,6 +40,11 @@ record Whereabouts(String advertisedHost, InetAddress fabricHost, IntSupplier po
                     "kvferry.advertise-address must be an IP address or a host name, without a port: "
                             + e.getMessage());
         }
+    }
+
+    /** Where this host's own callers find the node, which NAT can make differ from what is advertised. */
+    URI localUrl() {
+        return URI.create("http://" + new Peer("", fabricHost.getHostAddress(), port.getAsInt()).authority());
     }
 
     Peer asPeer(String nodeId) {

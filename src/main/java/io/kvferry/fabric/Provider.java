@@ -12,6 +12,14 @@ public enum Provider {
     VERBS,
     TCP;
 
+    public static Provider named(String name) {
+        return Arrays.stream(values())
+                .filter(provider -> provider.name().equalsIgnoreCase(name.strip()))
+                .findFirst()
+                .orElseThrow(() -> new FabricException(
+                        "kvferry.fabric.provider is '%s', but must be auto, efa, verbs or tcp".formatted(name)));
+    }
+
     /**
      * Returns libfabric's name for the provider to open. tcp never stands in for RDMA unasked, since that would hide a
      * tenfold slowdown.

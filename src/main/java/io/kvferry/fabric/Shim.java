@@ -38,6 +38,8 @@ final class Shim {
                     arena.allocateFrom(name).address(),
                     arena.allocateFrom(value).address(),
                     0));
+            // Otherwise glibc keeps a closed endpoint's 16 MiB of buffers, in the arena of each thread that had one.
+            Environment.mallopt(Environment.M_MMAP_THRESHOLD, 1 << 20);
             long error = kvf_load(arena.allocateFrom(library).address());
             if (error != 0) {
                 throw new FabricException(
@@ -93,6 +95,10 @@ final class Shim {
     static native void kvf_wake(long endpoint);
 
     private static final class Environment {
+        static final int M_MMAP_THRESHOLD = -3;
+
         static native int setenv(long name, long value, int overwrite);
+
+        static native int mallopt(int parameter, int value);
     }
 }

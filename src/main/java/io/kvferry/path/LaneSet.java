@@ -10,6 +10,7 @@ import io.kvferry.pool.Problem;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import java.util.Set;
 import java.util.UUID;
 import java.util.concurrent.CompletableFuture;
@@ -27,7 +28,7 @@ final class LaneSet {
     private final Gate users = new Gate();
     private final Runnable onBroken;
     private volatile @Nullable Problem breakage;
-    private int nextLane;
+    private int sentFlows;
 
     LaneSet(Fabric fabric, int count, LongSupplier clockNs, Runnable onBroken) {
         this.onBroken = onBroken;
@@ -53,17 +54,22 @@ final class LaneSet {
         return new Path.Reception(flow, new Grant(ticket.toString(), addresses));
     }
 
-    /** Spreads a flow over as many lanes as it has chunks. Small flows take the lanes in turn. */
+    /**
+     * Spreads a flow over as many pairs of lanes as it has chunks; small flows take the pairs in turn. Two sets always
+     * pair off in the same way, one to one, so that a frozen peer ties up only one connection's slots in any lane.
+     */
     Flow send(Cargo cargo, Grant grant, Flow.Listener listener) {
         List<String> remote = grant.endpoints();
         Problem.requireRange("the number of the peer's endpoints", remote.size(), 1, PackedPath.MAX_LANES);
         UUID ticket = UUID.fromString(grant.ticket());
         Outbound outbound = new Outbound(start(cargo, Side.SOURCE, listener, () -> {}), ticket);
-        int pairs = Math.max(lanes.size(), remote.size());
+        int pairs = Math.min(lanes.size(), remote.size());
+        int shift = Objects.hash(addresses, remote) >>> 8;
+        int firstPair = Math.floorMod(sentFlows++, pairs);
         long chunks = Math.ceilDiv(cargo.plan().sizeBytes(), Slot.PAYLOAD_BYTES);
         for (int i = 0; i < Math.min(pairs, chunks); i++) {
-            nextLane = (nextLane + 1) % pairs;
-            lanes.get(nextLane % lanes.size()).send(outbound, remote.get(nextLane % remote.size()));
+            int pair = shift + (firstPair + i) % pairs;
+            lanes.get(pair % lanes.size()).send(outbound, remote.get(pair % remote.size()));
         }
         return outbound.flow();
     }

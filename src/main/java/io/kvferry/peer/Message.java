@@ -38,7 +38,7 @@ public sealed interface Message {
     }
 
     /** Starts a read, which waits for the offer to exist. The lease does not lapse while a read is open. */
-    record Open(long exchange, OfferRef offer, Reader reader) implements Request {}
+    record Open(long exchange, OfferRef offer) implements Request {}
 
     /** The arguments of the plan, and where to send its chunks. */
     record Send(long exchange, Layout target, List<Shard> share, TokenRange tokens, int chunkBytes, Grant grant)

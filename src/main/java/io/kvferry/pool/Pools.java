@@ -19,9 +19,9 @@ public final class Pools {
         return find(nameOrAddress)
                 .orElseThrow(() -> new Problem(
                         Code.POOL_NOT_FOUND,
-                        Ids.isValid(nameOrAddress)
-                                ? "there is no pool named " + nameOrAddress
-                                : "no pool has this address: it was closed, or belongs to another process"));
+                        nameOrAddress.contains("~")
+                                ? "no pool has this address: it was closed, or belongs to another process"
+                                : "there is no pool named " + Ids.require("a pool's name", nameOrAddress)));
     }
 
     /** In the order of their names. */

@@ -43,6 +43,12 @@ public final class Problem extends RuntimeException {
         }
     }
 
+    public static void require(boolean condition, String rule) {
+        if (!condition) {
+            throw new Problem(Code.INVALID_REQUEST, rule);
+        }
+    }
+
     public static void requireRange(String field, long value, long min, long max) {
         if (value < min || value > max) {
             throw new Problem(

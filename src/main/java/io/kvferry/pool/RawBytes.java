@@ -9,7 +9,7 @@ import java.nio.ByteBuffer;
 
 /** Reads or writes a range of an allocated pool from its start to its end. Calls block; any thread may close it. */
 public final class RawBytes implements AutoCloseable {
-    private static final int STEP_BYTES = 1 << 20;
+    private static final int STEP_BYTES = 128 << 10;
 
     private final Pool pool;
     private final Staging staging;
@@ -22,13 +22,7 @@ public final class RawBytes implements AutoCloseable {
         this.pool = pool;
         positionBytes = offsetBytes;
         endBytes = offsetBytes + lengthBytes;
-        pool.retain();
-        try {
-            staging = new Staging(Math.clamp(lengthBytes, 1, STEP_BYTES));
-        } catch (RuntimeException e) {
-            pool.release();
-            throw e;
-        }
+        staging = new Staging(STEP_BYTES);
     }
 
     public static void requireInside(Pool pool, long offsetBytes, long lengthBytes) {
@@ -65,7 +59,13 @@ public final class RawBytes implements AutoCloseable {
 
     private void step(Direction direction, long lengthBytes) {
         Copier copier = staging.copierFor(pool.device());
-        copier.complete(() -> copier.copy(direction, pool.firstSegment(), positionBytes, 0, 0, 0, lengthBytes, 1));
+        // Only for the step, so that a stalled caller cannot keep a freed pool mapped.
+        pool.retain();
+        try {
+            copier.complete(() -> copier.copy(direction, pool.firstSegment(), positionBytes, 0, 0, 0, lengthBytes, 1));
+        } finally {
+            pool.release();
+        }
         positionBytes += lengthBytes;
     }
 
@@ -73,7 +73,6 @@ public final class RawBytes implements AutoCloseable {
     public synchronized void close() {
         if (!closed) {
             closed = true;
-            pool.release();
             staging.close();
         }
     }

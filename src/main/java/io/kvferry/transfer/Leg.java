@@ -55,7 +55,7 @@ final class Leg implements Exchange.Listener {
     }
 
     void open() {
-        exchange.send(number -> new Message.Open(number, source.offer(), reader));
+        exchange.send(number -> new Message.Open(number, source.offer()));
     }
 
     void decline() {

@@ -62,7 +62,8 @@ public final class PoolKeeper implements AutoCloseable {
 
     /** Frees an allocated pool that has no offers or pulls. */
     public CompletableFuture<Void> free(String nameOrAddress) {
-        return node.removeIdlePool(nameOrAddress).thenCompose(this::unmap);
+        // A caller that hangs up cancels its future, which must not skip the unmapping.
+        return node.removeIdlePool(nameOrAddress).thenCompose(this::unmap).copy();
     }
 
     /** Ends a pool's transfers. Completes once they have drained and its memory is let go. */

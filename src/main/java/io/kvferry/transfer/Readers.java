@@ -9,12 +9,8 @@ final class Readers {
     private final Set<Integer> finished = new HashSet<>();
     private int expected = 1;
 
-    void expect(Reader reader) {
-        expected = Math.max(expected, reader.count());
-    }
-
     void finish(Reader reader) {
-        expect(reader);
+        expected = Math.max(expected, reader.count());
         finished.add(reader.index());
     }
 

@@ -1,6 +1,5 @@
 package io.kvferry.api;
 
-import static java.nio.charset.StandardCharsets.US_ASCII;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
@@ -8,7 +7,6 @@ import io.kvferry.peer.Addresses;
 import io.kvferry.peer.ClusterKey;
 import io.kvferry.peer.Peer;
 import java.io.IOException;
-import java.net.Socket;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.attribute.PosixFilePermissions;
@@ -37,15 +35,11 @@ class AccessTest {
     }
 
     @Test
-    void aWebPageCannotCallANodeWithoutAToken() throws IOException {
-        TestNode node = TestNode.prefill();
-        node.call("GET", "/v1/pools", null, "Origin", "http://example.com").assertProblem(403, "forbidden", "Origin");
-
-        try (Socket socket = new Socket(node.url().getHost(), node.url().getPort())) {
-            socket.getOutputStream()
-                    .write("GET /v1/pools HTTP/1.1\r\nHost: example.com\r\nConnection: close\r\n\r\n"
-                            .getBytes(US_ASCII));
-            assertThat(new String(socket.getInputStream().readAllBytes(), US_ASCII))
+    void aWebPageCannotCallANodeWithoutAToken() {
+        try (TestNode node = new TestNode("--spring.main.cloud-platform=kubernetes")) {
+            node.call("GET", "/v1/pools", null, "Origin", "http://example.com")
+                    .assertProblem(403, "forbidden", "Origin");
+            assertThat(node.sendRaw("GET /v1/pools", "Host: example.com", "X-Forwarded-Host: localhost"))
                     .startsWith("HTTP/1.1 403");
         }
     }

@@ -130,6 +130,11 @@ class BadInputTest {
             GET    | /v1/pools/POOL/bytes?offset=x                            | 400 | invalid_request | offset must be
             PUT    | /v1/pools/POOL/bytes?offset=49150                        | 400 | invalid_range   | from 0 to 2
             PUT    | /v1/pools/POOL/bytes?length=2                            | 400 | invalid_range   | the body has 3
+            PUT    | /v1/pools/POOL/bytes?ofset=100                           | 400 | invalid_request | ofset is not
+            PUT    | /v1/pools/POOL/bytes?offset=                             | 400 | invalid_request | offset must be
+            PUT    | /v1/pools/POOL/bytes?offset=1%202                        | 400 | invalid_request | offset must be
+            GET    | /v1/pools/k%20v                                          | 400 | invalid_request | name must be
+            GET    | /v1/decode/pulls/a?wait_ms=99999999999                   | 400 | invalid_request | is too large
             GET    | /v1/decode/pulls/a%20b                                   | 400 | invalid_request | an id must be
             DELETE | /v1/decode/pulls/a%0Ab                                   | 400 | invalid_request | an id must be
             DELETE | /v1/decode/pulls/a;b                                     | 400 | invalid_request | ';'
@@ -151,6 +156,28 @@ class BadInputTest {
         node.call("PUT", "/v1/prefill/offers/" + id, "{}", "Content-Type", "application/x-www-form-urlencoded")
                 .assertProblem(415, "invalid_request", "Content-Type: application/json");
         node.offer(id, " ".repeat((16 << 20) + 1)).assertProblem(413, "too_large", "16 MiB");
+    }
+
+    @Test
+    void anAnswerThatTheCallerWouldNotTakeIsRefusedBeforeAnythingChanges() {
+        node.call(
+                        "PUT",
+                        "/v1/prefill/offers/" + id,
+                        Map.of("pool", POOLS.targetPool, "blocks", List.of(9)),
+                        "Accept",
+                        "text/plain")
+                .assertProblem(406, "invalid_request", "");
+
+        node.get("/v1/prefill/offers/" + id).assertProblem(404, "not_found", id);
+    }
+
+    @Test
+    void aUrlThatCannotBeParsedGetsAProblemToo() {
+        assertThat(node.sendRaw("GET /v1/decode/pulls/a|b", "Host: localhost"))
+                .startsWith("HTTP/1.1 400")
+                .contains("invalid_request");
+        assertThat(node.sendRaw("GET /v1/peer", "Host: localhost", "Upgrade: websocket"))
+                .startsWith("HTTP/1.1 404");
     }
 
     @ParameterizedTest

@@ -9,6 +9,8 @@ import io.kvferry.api.TestNode.Answer;
 import io.kvferry.layout.DensePool;
 import io.kvferry.layout.Format;
 import io.kvferry.layout.Shard;
+import java.io.IOException;
+import java.net.Socket;
 import java.util.List;
 import java.util.Map;
 import java.util.Random;
@@ -41,6 +43,26 @@ class LifecycleTest {
         prefill.call("PUT", "/v1/pools/" + id, body);
         prefill.get("/v1/pools/" + pool.text("/address")).assertProblem(404, "pool_not_found", "it was closed");
         pools.pull(List.of(0), source).assertFailed("pool_closed", "freed");
+    }
+
+    @Test
+    void aStalledReaderDoesNotKeepAPoolFromBeingFreed() throws IOException {
+        prefill.call("PUT", "/v1/pools/" + id, TwoPools.with(TestNode.describe(pools.source), "blocks", 50_000));
+        try (Socket reader = prefill.open("GET /v1/pools/" + id + "/bytes", "Host: localhost")) {
+            assertThat(reader.getInputStream().read()).isEqualTo('H');
+
+            assertThat(prefill.delete("/v1/pools/" + id).status()).isEqualTo(204);
+        }
+    }
+
+    @Test
+    void aFailedPullLeavesNoMarkOnItsOffer() {
+        String source = pools.offer(List.of(1, 2));
+        pools.pull(List.of(0), source, "reader", reader(0)).assertFailed("invalid_blocks", "too few blocks");
+
+        pools.pull(List.of(0, 1), source);
+
+        assertThat(pools.stateOf(source, WAIT)).isEqualTo("released");
     }
 
     @Test

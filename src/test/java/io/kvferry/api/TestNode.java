@@ -4,6 +4,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import io.kvferry.layout.DensePool;
 import java.io.IOException;
+import java.net.Socket;
 import java.net.URI;
 import java.net.http.HttpClient;
 import java.net.http.HttpRequest;
@@ -118,6 +119,22 @@ public final class TestNode implements AutoCloseable {
         } catch (IOException | InterruptedException e) {
             throw new AssertionError(e);
         }
+    }
+
+    /** For what an HTTP client would refuse to send. Returns the whole response. */
+    String sendRaw(String request, String... rawHeaders) {
+        try (Socket socket = open(request, rawHeaders)) {
+            return new String(socket.getInputStream().readAllBytes(), StandardCharsets.UTF_8);
+        } catch (IOException e) {
+            throw new AssertionError(e);
+        }
+    }
+
+    Socket open(String request, String... rawHeaders) throws IOException {
+        Socket socket = new Socket(url.getHost(), url.getPort());
+        String text = request + " HTTP/1.1\r\n" + String.join("\r\n", rawHeaders) + "\r\nConnection: close\r\n\r\n";
+        socket.getOutputStream().write(text.getBytes(StandardCharsets.UTF_8));
+        return socket;
     }
 
     Answer get(String path) {

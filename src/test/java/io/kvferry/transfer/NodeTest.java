@@ -7,6 +7,8 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import io.kvferry.fabric.TestFabric;
 import io.kvferry.layout.Format;
 import io.kvferry.layout.Layout;
+import io.kvferry.memory.Host;
+import io.kvferry.memory.Segment;
 import io.kvferry.path.PackedPath;
 import io.kvferry.peer.Addresses;
 import io.kvferry.peer.ClusterKey;
@@ -15,6 +17,7 @@ import io.kvferry.peer.Peer;
 import io.kvferry.peer.Wire;
 import io.kvferry.pool.Code;
 import io.kvferry.pool.Pool;
+import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
@@ -32,7 +35,9 @@ class NodeTest {
     private final AtomicLong clockNs = new AtomicLong();
     private final Pipe toPrefill = new Pipe();
     private final Pipe toDecode = new Pipe();
-    private final List<AutoCloseable> parts = new ArrayList<>();
+    private final List<PoolKeeper> keepers = new ArrayList<>();
+    private final List<PackedPath> paths = new ArrayList<>();
+    private final List<Conductor> conductors = new ArrayList<>();
     private Node prefill = start("prefill", "token", "token");
     private final Node decode = start("decode", "token", "token");
 
@@ -67,7 +72,9 @@ class NodeTest {
         PoolKeeper keeper = new PoolKeeper(node, path, () -> addresses.forNewPool(new Peer(id, "127.0.0.1", 1)));
         keeper.allocate("kv", "host", new Pool.Allocated("LBHNK"), Layout.dense(FORMAT, FORMAT.whole(), 4, 4, "LBHNK"))
                 .join();
-        parts.addAll(List.of(keeper, path, conductor::shutdown));
+        keepers.add(keeper);
+        paths.add(path);
+        conductors.add(conductor);
         return node;
     }
 
@@ -81,10 +88,10 @@ class NodeTest {
     }
 
     @AfterEach
-    void close() throws Exception {
-        for (AutoCloseable part : parts) {
-            part.close();
-        }
+    void close() {
+        keepers.forEach(PoolKeeper::close);
+        paths.forEach(PackedPath::close);
+        conductors.forEach(Conductor::shutdown);
     }
 
     @Test
@@ -147,6 +154,22 @@ class NodeTest {
         assertThatThrownBy(() -> decode.pullStatus("pull", 0).join()).hasMessageContaining("there is no pull");
         assertThatThrownBy(() -> decode.events(null, cursor, 0).join()).hasMessageContaining("are gone");
         assertThat(decode.events(null, null, 0).join().events()).isEmpty();
+    }
+
+    @Test
+    void aPoolIsUnmappedEvenIfWhoeverFreedItHasHungUp() {
+        CompletableFuture<Void> unmapped = new CompletableFuture<>();
+        Layout layout = Layout.dense(FORMAT, FORMAT.whole(), 1, 1, "LBHNK");
+        Segment memory = new Segment(Host.MEMORY, MemorySegment.NULL, () -> unmapped.complete(null));
+        decode.addPool(new Pool("freed", "~", new Pool.Allocated("LBHNK"), layout, List.of(memory)))
+                .join();
+        CompletableFuture<Void> hungUp = new CompletableFuture<>();
+        conductors.getLast().execute(hungUp::join);
+
+        keepers.getLast().free("freed").cancel(true);
+        hungUp.complete(null);
+
+        assertThat(unmapped).succeedsWithin(WAIT_MS, TimeUnit.MILLISECONDS);
     }
 
     @Test
