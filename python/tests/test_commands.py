@@ -57,6 +57,7 @@ def test_the_readme_walk_through_works_as_written(nodes, tmp_path):
         (["serve", "--server.address=0.0.0.0"], "set --kvferry.token too"),
         (["serve", "--kvferry.tokn=x"], "kvferry.tokn"),
         (["serve", "--kvferry.fabric.provider=carrier-pigeon"], "must be auto, efa, verbs or tcp"),
+        (["serve", '--server.port="8081"'], "must be a whole number"),
         (["serve", "--server.address="], "server.address is empty"),
         (["serve", "--kvferry.token=s\u00e9same"], "printable ASCII"),
         (["serve", "--server.port", "8081"], "--property=value"),

@@ -59,7 +59,9 @@ public final class Server implements AutoCloseable {
                 return "cannot use the setting %s: %s".formatted(binding.getName(), rootMessage);
             }
         }
-        return "the node cannot start: " + rootMessage;
+        return chain.getLast() instanceof NumberFormatException
+                ? "a setting that must be a whole number, such as server.port, is not: " + rootMessage
+                : "the node cannot start: " + rootMessage;
     }
 
     @Override

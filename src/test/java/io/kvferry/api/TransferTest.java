@@ -103,7 +103,7 @@ class TransferTest {
     void blocksReusedRightAfterTheirOfferEndsAreNeverServed() {
         TwoPools pools = new TwoPools(prefill, decode, LARGE);
         byte[] reused = new byte[pools.source.bytes.length];
-        List<String> outcomes = new ArrayList<>();
+
         for (int round = 0; round < 8; round++) {
             prefill.write(pools.sourcePool, pools.source.bytes);
             String source = pools.offer(ALL);
@@ -113,7 +113,7 @@ class TransferTest {
             prefill.write(pools.sourcePool, reused);
 
             Answer last = decode.get(pull + WAIT);
-            outcomes.add(last.state());
+
             if (last.state().equals("done")) {
                 assertThat(Arrays.mismatch(decode.bytesOf(pools.targetPool), pools.source.bytes))
                         .isEqualTo(-1);
@@ -121,7 +121,6 @@ class TransferTest {
                 last.assertFailed("offer_cancelled", "may be reused");
             }
         }
-        assertThat(outcomes).isSubsetOf("done", "failed");
     }
 
     @Test
