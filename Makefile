@@ -52,7 +52,7 @@ bench-gpu: build gpu-python ucx
 
 format: python
 	./mvnw --quiet spotless:apply
-	$(PYTHON) -m ruff check --fix --quiet
+	$(PYTHON) -m ruff check --fix-only --quiet
 	$(PYTHON) -m ruff format
 
 clean:
