@@ -180,8 +180,8 @@ class Client:
             raise ValueError(f"an id is 1 to 128 of A-Z, a-z, 0-9, '_', '-', '.' and ':', unlike {id!r}")
         ids = blocks.tolist() if hasattr(blocks, "tolist") else blocks
         body = {"pool": pool.address, "blocks": list(map(operator.index, ids))} | fields
-        transfer = kind(id or self._new_id(), pool.address, self._book, self._cancel)
-        self._book.add(transfer, id_was_chosen=id is not None)
+        transfer = kind(id or self._new_id(), id is not None, pool.address, self._book, self._cancel)
+        self._book.add(transfer)
         if pool.is_closed:
             pool._fail_open_transfers()
         self._courier.send("PUT", transfer, body)

@@ -20,10 +20,13 @@ class Transfer:
     _collection: ClassVar[str]
     _first_state: ClassVar[str]
 
-    def __init__(self, id: str, pool_address: str, book: Book, cancel: Callable[[Transfer], None]) -> None:
+    def __init__(
+        self, id: str, id_was_chosen: bool, pool_address: str, book: Book, cancel: Callable[[Transfer], None]
+    ) -> None:
         self.id = id
         self.state = self._first_state
         self.error: KVFerryError | None = None
+        self._id_was_chosen = id_was_chosen
         self._pool_address = pool_address
         self._book = book
         self._cancel = cancel
@@ -93,10 +96,9 @@ class Book:
         self._lock = threading.Lock()
         self._open: dict[tuple[str, str], Transfer] = {}
         self._finished: dict[Transfer, None] = {}
-        self._chosen: set[tuple[str, str]] = set()
         self._spent: OrderedDict[tuple[str, str], float] = OrderedDict()
 
-    def add(self, transfer: Transfer, id_was_chosen: bool) -> None:
+    def add(self, transfer: Transfer) -> None:
         """Under an id that it still knows, the sidecar would answer with the old outcome and move nothing."""
         key = (transfer.kind, transfer.id)
         with self._lock:
@@ -105,8 +107,6 @@ class Book:
             if key in self._open or key in self._spent:
                 raise ValueError(f"{transfer.kind} id {transfer.id} is in use, or was in the last 10 minutes")
             self._open[key] = transfer
-            if id_was_chosen:
-                self._chosen.add(key)
 
     def open_in(self, pool_address: str) -> list[Transfer]:
         with self._lock:
@@ -117,8 +117,7 @@ class Book:
             if status["state"] != transfer._first_state and not transfer.is_final:
                 key = (transfer.kind, transfer.id)
                 del self._open[key]
-                if key in self._chosen:
-                    self._chosen.remove(key)
+                if transfer._id_was_chosen:
                     self._spent[key] = time.monotonic()
                 self._finished[transfer] = None
                 transfer._finish(status)

@@ -16,12 +16,17 @@ public final class Pools {
     }
 
     public Pool get(String nameOrAddress) {
-        return find(nameOrAddress)
-                .orElseThrow(() -> new Problem(
-                        Code.POOL_NOT_FOUND,
-                        nameOrAddress.contains("~")
-                                ? "no pool has this address: it was closed, or belongs to another process"
-                                : "there is no pool named " + Ids.require("a pool's name", nameOrAddress)));
+        return find(nameOrAddress).orElseThrow(() -> notFound(nameOrAddress));
+    }
+
+    private static Problem notFound(String nameOrAddress) {
+        if (nameOrAddress.contains("~")) {
+            return new Problem(
+                    Code.POOL_NOT_FOUND, "no pool has this address: it was closed, or belongs to another process");
+        }
+        // A name that no pool could have is a bad request instead.
+        Ids.require("a pool's name", nameOrAddress);
+        return new Problem(Code.POOL_NOT_FOUND, "there is no pool named " + nameOrAddress);
     }
 
     /** In the order of their names. */

@@ -45,7 +45,6 @@ final class Read {
     /** Tells the reader what a held offer has, as soon as that is settled. */
     void openIfComplete(Offer offer, Path path) {
         metOffer = true;
-
         if (opened == null && offer.isComplete()) {
             opened = offer;
             link.send(new Message.Opened(exchange(), offer.pool().layout(), offer.tokens(), path.maxChunkBytes()));
