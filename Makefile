@@ -4,11 +4,14 @@ PYTHON := .tools/python/bin/python
 GPU_PYTHON ?= .tools/python-cuda/bin/python
 UCX_PERFTEST ?= .tools/ucx/bin/ucx_perftest
 JAR := target/kvferry.jar
+DOUBLES ?= $(CURDIR)/target/doubles
 VERSUS_UCX := benchmarks/versus_ucx.py --ucx-perftest $(UCX_PERFTEST)
+REMOTE_TESTS := ./mvnw test -DexcludedGroups=doubles -Dtest=RemoteTransportTest
 export PYTHONPATH := $(CURDIR)/python:$(CURDIR)/tools
+export KVFERRY_TEST_DOUBLES := $(DOUBLES)
 
-.PHONY: build demo test test-java test-system-libfabric lint-python test-python test-gpu bench bench-gpu format clean
-.PHONY: python gpu-python ucx
+.PHONY: build demo test test-java test-python test-doubles test-rocm5 test-system-libfabric test-verbs test-efa test-gpu
+.PHONY: lint-python bench bench-gpu format clean python gpu-python ucx doubles efa-double
 .NOTPARALLEL:
 
 build:
@@ -22,26 +25,50 @@ $(JAR): pom.xml $(shell find src/main native)
 demo: build
 	bin/kvferry demo
 
-test: lint-python test-java test-python
+test: lint-python test-java test-python test-doubles
 
 test-java:
 	./mvnw spotless:check package
-
-# The same transfers, with the headers and library of the system's libfabric-dev.
-SYSTEM_LIBFABRIC = $(shell pkg-config --modversion libfabric | cut -d. -f1,2)
-test-system-libfabric:
-	./mvnw test -Dtest='TransferTest,PackedPathTest' -Dlibfabric.headers=/usr/include -Dlibfabric.library=libfabric.so.1 \
-		-Dlibfabric.headers.version=$(SYSTEM_LIBFABRIC) -Dlibfabric.library.version=$(SYSTEM_LIBFABRIC)
 
 lint-python: python
 	$(PYTHON) -m ruff format --check
 	$(PYTHON) -m ruff check
 	$(PYTHON) -m mypy
 
-test-python: build python
-	$(PYTHON) -m pytest python/tests --ignore python/tests/gpu
+test-python: build python efa-double
+	$(PYTHON) -m pytest python/tests --ignore python/tests/gpu --ignore python/tests/rocm
 
-test-gpu: build gpu-python
+# The real shim and driver calls, on doubles of efa, CUDA and ROCm.
+test-doubles: build python doubles
+	LD_LIBRARY_PATH=$(DOUBLES)/cuda:$(DOUBLES)/rocm ./mvnw test -Dgroups=doubles -DexcludedGroups=remote \
+		-Dlibfabric.library=$(DOUBLES)/efa/libfabric.so.1
+	LD_LIBRARY_PATH=$(DOUBLES)/cuda $(PYTHON) -m pytest python/tests/gpu/test_registration.py
+	LD_LIBRARY_PATH=$(DOUBLES)/rocm $(PYTHON) -m pytest python/tests/rocm
+
+# The same, with the HIP double built against Debian's ROCm 5 headers.
+test-rocm5:
+	@tools/setup rocm5-headers
+	HIP_HEADERS=$(CURDIR)/.tools/rocm5-headers/usr/include $(MAKE) doubles DOUBLES=$(DOUBLES)-rocm5
+	LD_LIBRARY_PATH=$(DOUBLES)-rocm5/cuda:$(DOUBLES)-rocm5/rocm ./mvnw test -DexcludedGroups=remote -Dtest=GpuContextsTest
+	LD_LIBRARY_PATH=$(DOUBLES)-rocm5/rocm $(PYTHON) -m pytest python/tests/rocm
+
+# The tcp transfers, with the headers and library of the system's libfabric-dev.
+SYSTEM_LIBFABRIC = $(shell pkg-config --modversion libfabric | cut -d. -f1,2)
+test-system-libfabric:
+	./mvnw test -Dtest='TcpTransportTest,PackedPathTest' -Dlibfabric.headers=/usr/include -Dlibfabric.library=libfabric.so.1 \
+		-Dlibfabric.headers.version=$(SYSTEM_LIBFABRIC) -Dlibfabric.library.version=$(SYSTEM_LIBFABRIC)
+
+test-verbs: build
+	@tools/setup guest
+	tools/soft-roce $(REMOTE_TESTS)
+
+# make test-efa PREFILL=user@host DECODE=user@host
+PROVIDER ?= efa
+MEMORY ?= host,cuda:0
+test-efa: build
+	KVFERRY_TEST_MEMORY=$(MEMORY) tools/two-hosts $(PROVIDER) "$(PREFILL)" "$(DECODE)" $(REMOTE_TESTS)
+
+test-gpu: build gpu-python efa-double
 	$(GPU_PYTHON) -m pytest python/tests/gpu
 
 bench: build python ucx
@@ -57,6 +84,13 @@ format: python
 
 clean:
 	rm -rf target
+
+doubles: build
+	@tools/setup gpu-headers
+	@$(MAKE) --silent --directory=src/test/native OUT=$(DOUBLES)
+
+efa-double: build
+	@$(MAKE) --silent --directory=src/test/native OUT=$(DOUBLES) efa
 
 python:
 	@tools/setup python

@@ -30,6 +30,8 @@
     <libfabric.library>${project.basedir}/.tools/libfabric/lib/libfabric.so.1</libfabric.library>
     <libfabric.headers.version>1.22</libfabric.headers.version>
     <libfabric.library.version>2.6</libfabric.library.version>
+    <!-- The Makefile runs the tests with these tags, once it has set up what they need. -->
+    <excludedGroups>doubles,remote</excludedGroups>
   </properties>
 
   <dependencies>
@@ -60,6 +62,11 @@
       <groupId>net.java.dev.jna</groupId>
       <artifactId>jna</artifactId>
       <version>5.19.1</version>
+    </dependency>
+    <dependency>
+      <groupId>io.github.resilience4j</groupId>
+      <artifactId>resilience4j-retry</artifactId>
+      <version>2.4.0</version>
     </dependency>
     <dependency>
       <groupId>info.picocli</groupId>

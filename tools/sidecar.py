@@ -26,7 +26,9 @@ def sidecars(count: int, *properties: str, port: int = 0) -> Iterator[list[Sidec
         starting = []
         for index in range(count):
             log = folder / f"{index}.log"
-            command = [str(LAUNCHER), "serve", f"--server.port={port}", "--kvferry.fabric.provider=tcp", *properties]
+            command = [str(LAUNCHER), "serve", f"--server.port={port}", *properties]
+            if not any(setting.startswith("--kvferry.fabric.provider=") for setting in properties):
+                command.append("--kvferry.fabric.provider=tcp")
             command.append(f"--kvferry.attach-socket={folder}/{index}.sock")
             with log.open("wb") as output:
                 process = cleanup.enter_context(subprocess.Popen(command, stdout=output, stderr=output))

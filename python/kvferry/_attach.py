@@ -5,13 +5,14 @@ import operator
 import os
 import socket
 import struct
+import threading
 import weakref
 from collections.abc import Mapping
 from typing import Any
 
 from kvferry._errors import KVFerryError, error_in
 
-VERSION = 1
+VERSION = 2
 MAX_MESSAGE_BYTES = 512 << 10
 
 _open_sockets: weakref.WeakSet[socket.socket] = weakref.WeakSet()
@@ -31,12 +32,15 @@ class AttachSocket:
 
     def __init__(self, path: str, sidecar_uid: int, node_id: str) -> None:
         self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        self._turn = threading.Lock()
         _open_sockets.add(self._socket)
         try:
-            self._socket.settimeout(None)
             self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, MAX_MESSAGE_BYTES)
             self._connect(path, sidecar_uid)
-            if self.ask({"type": "hello", "version": VERSION})["node_id"] != node_id:
+            greeting = self.ask({"type": "hello", "version": VERSION})
+            self.can_grow: bool = greeting["version"] >= 2
+            self.wants_dmabufs: bool = greeting.get("wants_dmabufs", False)
+            if greeting["node_id"] != node_id:
                 raise KVFerryError("forbidden", f"{path} belongs to another sidecar than the one at this URL")
         except BaseException:
             self._socket.close()
@@ -54,10 +58,11 @@ class AttachSocket:
 
     def ask(self, message: Mapping[str, object], fd: int | None = None) -> dict[str, Any]:
         try:
-            socket.send_fds(
-                self._socket, [json.dumps(message, default=operator.index).encode()], [] if fd is None else [fd]
-            )
-            data = self._socket.recv(MAX_MESSAGE_BYTES)
+            packet = json.dumps(message, default=operator.index).encode()
+            with self._turn:
+                self._socket.settimeout(None)
+                socket.send_fds(self._socket, [packet], [] if fd is None else [fd])
+                data = self._socket.recv(MAX_MESSAGE_BYTES)
         except OSError as error:
             raise KVFerryError("sidecar_unreachable", f"the attach socket broke: {error}") from None
         if not data:
@@ -67,14 +72,22 @@ class AttachSocket:
             raise refusal
         return answer
 
+    def hand_over(self, message: Mapping[str, object], fd: int) -> None:
+        """Closes the descriptor, whatever the answer."""
+        try:
+            self.ask(message, fd)
+        finally:
+            os.close(fd)
+
     def hang_up(self) -> None:
         """Asks the sidecar to end the pool."""
         self._socket.shutdown(socket.SHUT_WR)
 
     def has_ended(self, wait_s: float) -> bool:
-        self._socket.settimeout(wait_s)
         try:
-            return not self._socket.recv(MAX_MESSAGE_BYTES)
+            with self._turn:
+                self._socket.settimeout(wait_s)
+                return not self._socket.recv(MAX_MESSAGE_BYTES)
         except TimeoutError:
             return False
         except ConnectionResetError:

@@ -12,11 +12,11 @@ from collections.abc import Iterable
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
-from kvferry import _cuda, _host
 from kvferry._attach import AttachSocket
 from kvferry._courier import Courier
 from kvferry._errors import KVFerryError, error_in
 from kvferry._layout import leaves_of
+from kvferry._memory import Memory
 from kvferry._pool import Pool
 from kvferry._rest import Rest
 from kvferry._transfers import Book, Offer, Pull, Transfer
@@ -55,7 +55,7 @@ class Client:
         first_head: int = 0,
         dtype: str | None = None,
     ) -> Pool:
-        """Makes a pool of PyTorch tensors or shared NumPy arrays, in place.
+        """Makes a pool of PyTorch tensors, CUDA arrays or shared NumPy arrays, in place.
 
         `order` names the axes, outermost first: Layer, Block, K-or-V part, Head and tokeN. One more, the last, holds a
         cell's values. An axis of size one may be left out, and leading L and K axes may be lists of tensors.
@@ -66,15 +66,12 @@ class Client:
             raise ValueError("this client is closed")
         leaves = leaves_of(tensors, order)
         first = leaves[0]
-        exporter = {"cpu": _host.export, "cuda": _cuda.export}.get(first.device.partition(":")[0])
-        if exporter is None:
-            raise ValueError(f"tensors on {first.device} cannot be attached")
         with contextlib.ExitStack() as undo:
             rest = undo.enter_context(contextlib.closing(self._connect()))
             node = rest.call("GET", "/v1/node")
             socket = AttachSocket(node["attach"]["socket"], node["attach"]["uid"], node["id"])
             undo.callback(socket.close)
-            places = exporter(leaves, socket)
+            memory = Memory(leaves, order, socket)
             counts = first.counts
             layout = {
                 "format": {
@@ -94,12 +91,12 @@ class Client:
                 "blocks": counts["B"],
                 "block_tokens": counts["N"],
                 "views": [
-                    leaf.view(place, first_layer, first_head) for leaf, place in zip(leaves, places, strict=True)
+                    leaf.view(place, first_layer, first_head) for leaf, place in zip(leaves, memory.places, strict=True)
                 ],
             }
             status = socket.ask({"type": "pool", "name": name, "layout": layout})
             undo.pop_all()
-        pool = Pool(status, leaves, socket, rest, self._book, self._courier)
+        pool = Pool(status, memory, socket, rest, self._book, self._courier)
         self._pools.append(pool)
         return pool
 

@@ -99,10 +99,6 @@ def export(leaves: list[Leaf], sidecar: AttachSocket) -> list[Place]:
         spans = [span for other, span in located if other == file]
         start = min(span.start for span in spans) // mmap.PAGESIZE * mmap.PAGESIZE
         size_bytes = max(span.stop for span in spans) - start
-        fd = file.open()
-        try:
-            sidecar.ask({"type": "host_segment", "offset_bytes": start, "size_bytes": size_bytes}, fd)
-        finally:
-            os.close(fd)
+        sidecar.hand_over({"type": "host_segment", "offset_bytes": start, "size_bytes": size_bytes}, file.open())
         segments[file] = (len(segments), start)
     return [Place(segments[file][0], span.start - segments[file][1]) for file, span in located]

@@ -1,5 +1,6 @@
 """Reads a pool's layout off the shapes and strides of its tensors."""
 
+import math
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from typing import Any
 AXES = "LBKHN"
 MAX_TENSORS = 1024
 DTYPE_LABELS = {"bfloat16": "bf16", "float16": "fp16", "float32": "fp32"}
+TYPE_KINDS = {"f": "float", "i": "int", "u": "uint"}
 
 
 @dataclass(frozen=True)
@@ -19,10 +21,23 @@ class Place:
 
 
 @dataclass(frozen=True)
+class _Facts:
+    """What any kind of array says of itself."""
+
+    address: int
+    shape: tuple[int, ...]
+    strides_bytes: list[int]
+    item_bytes: int
+    dtype: str
+    device: str
+
+
+@dataclass(frozen=True)
 class Leaf:
     """One tensor or array, with the layer and part that its position in the lists gives it."""
 
     array: Any
+    facts: _Facts
     position: Mapping[str, int]
     counts: Mapping[str, int]
     strides_bytes: Mapping[str, int]
@@ -34,17 +49,16 @@ class Leaf:
 
     @property
     def device(self) -> str:
-        return str(self.array.device) if self.is_torch else "cpu"
+        return self.facts.device
 
     @property
     def dtype(self) -> str:
-        name = str(self.array.dtype).removeprefix("torch.")
-        return DTYPE_LABELS.get(name, name)
+        return DTYPE_LABELS.get(self.facts.dtype, self.facts.dtype)
 
     @property
     def addresses(self) -> range:
-        """From its first byte to its last, gaps included."""
-        start = self.array.data_ptr() if self.is_torch else self.array.__array_interface__["data"][0]
+        """From its first byte to its last, gaps included. Sharing a CPU tensor moves it."""
+        start = self.array.data_ptr() if self.is_torch else self.facts.address
         reach = sum((self.counts[axis] - 1) * stride for axis, stride in self.strides_bytes.items())
         return range(start, start + reach + self.cell_bytes)
 
@@ -65,6 +79,15 @@ class Leaf:
         }
 
 
+def places_in(segments: list[range], leaves: list[Leaf]) -> list[Place]:
+    """The segments are ranges of this process's addresses."""
+    starts = (leaf.addresses.start for leaf in leaves)
+    return [
+        next(Place(index, start - segment.start) for index, segment in enumerate(segments) if start in segment)
+        for start in starts
+    ]
+
+
 def leaves_of(tensors: Any, order: str) -> list[Leaf]:
     if "B" not in order or len(set(order)) != len(order) or not set(order) <= set(AXES):
         raise ValueError(f"order is {order!r}, but must have B, and any of L, K, H and N, at most once each")
@@ -76,6 +99,8 @@ def leaves_of(tensors: Any, order: str) -> list[Leaf]:
         for trait in ("counts", "cell_bytes", "dtype", "device"):
             if getattr(leaf, trait) != getattr(first, trait):
                 raise ValueError(f"the tensors differ in {trait}: {getattr(first, trait)} and {getattr(leaf, trait)}")
+    if first.device.partition(":")[0] not in ("cpu", "cuda"):
+        raise ValueError(f"tensors on {first.device} cannot be attached")
     return leaves
 
 
@@ -89,21 +114,32 @@ def _walk(node: Any, order: str, position: dict[str, int], counts: dict[str, int
         raise ValueError("a list of tensors must not be empty, and must stand for L or K at the start of order")
 
 
-def _leaf(array: Any, axes: str, position: dict[str, int], counts: dict[str, int]) -> Leaf:
+def _facts_of(array: Any) -> _Facts:
     if _is_torch(array):
         item_bytes = array.element_size()
         strides_bytes = [stride * item_bytes for stride in array.stride()]
-    elif hasattr(array, "__array_interface__"):
-        item_bytes, strides_bytes = array.itemsize, list(array.strides)
-    else:
-        raise TypeError(f"expected a PyTorch tensor or a NumPy array, not {type(array).__name__}")
-    shape = tuple(array.shape)
+        dtype = str(array.dtype).removeprefix("torch.")
+        return _Facts(array.data_ptr(), tuple(array.shape), strides_bytes, item_bytes, dtype, str(array.device))
+    if interface := getattr(array, "__cuda_array_interface__", None):
+        shape, kind, item_bytes = tuple(interface["shape"]), interface["typestr"][1], int(interface["typestr"][2:])
+        dense = [item_bytes * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+        dtype = f"{TYPE_KINDS.get(kind, 'void')}{8 * item_bytes}"
+        return _Facts(interface["data"][0], shape, list(interface.get("strides") or dense), item_bytes, dtype, "cuda")
+    if interface := getattr(array, "__array_interface__", None):
+        return _Facts(interface["data"][0], array.shape, list(array.strides), array.itemsize, str(array.dtype), "cpu")
+    raise TypeError(f"expected a PyTorch tensor, a NumPy array or a CUDA array, not {type(array).__name__}")
+
+
+def _leaf(array: Any, axes: str, position: dict[str, int], counts: dict[str, int]) -> Leaf:
+    facts = _facts_of(array)
+    shape, strides_bytes, item_bytes = facts.shape, facts.strides_bytes, facts.item_bytes
     if len(shape) != len(axes) + 1 or 0 in shape:
         raise ValueError(f"a tensor of shape {shape} does not have the axes {axes} and then the cell's values")
     if (shape[-1] > 1 and strides_bytes[-1] != item_bytes) or min(strides_bytes) < 0:
         raise ValueError(f"a tensor's last axis must be contiguous, and no stride negative: they are {strides_bytes}")
     return Leaf(
         array,
+        facts,
         position,
         counts | dict(zip(axes, shape, strict=False)),
         dict(zip(axes, strides_bytes, strict=False)),

@@ -7,6 +7,7 @@ from urllib.parse import urlencode
 from kvferry._attach import AttachSocket
 from kvferry._courier import RETRY_PAUSE_S, Courier
 from kvferry._errors import KVFerryError
+from kvferry._memory import Memory
 from kvferry._rest import Rest
 from kvferry._transfers import Book
 
@@ -17,13 +18,15 @@ class Pool:
     """Attached KV memory. It keeps its tensors alive, and a thread follows its events, until it is closed."""
 
     def __init__(
-        self, status: Mapping[str, Any], tensors: object, socket: AttachSocket, rest: Rest, book: Book, courier: Courier
+        self, status: Mapping[str, Any], memory: Memory, socket: AttachSocket, rest: Rest, book: Book, courier: Courier
     ) -> None:
         self.name: str = status["name"]
         self.address: str = status["address"]
         self.blocks: int = status["blocks"]
         self.block_tokens: int = status["layout"]["block_tokens"]
-        self._tensors = tensors
+        self.registration: Mapping[str, Any] = status.get("registration", {})
+        self._memory: Memory | None = memory
+        self._growing = threading.Lock()
         self._socket = socket
         self._rest = rest
         self._book = book
@@ -36,6 +39,13 @@ class Pool:
     def is_closed(self) -> bool:
         """True after `close`, or once the sidecar has exited."""
         return self._ended.is_set()
+
+    def grow(self, tensors: Any) -> None:
+        """Takes the same tensors with more blocks, once memory is mapped behind those. Transfers carry on meanwhile."""
+        with self._growing:
+            if (memory := self._memory) is None:
+                raise KVFerryError("pool_closed", f"pool {self.name} was closed, or its sidecar has exited")
+            self.blocks = memory.grow(tensors)
 
     def close(self) -> None:
         """Ends the pool's transfers, and returns once the sidecar has let go of its memory."""
@@ -63,7 +73,7 @@ class Pool:
                     self._book.record_event(event)
         self._socket.close()
         self._rest.close()
-        self._tensors = None
+        self._memory = None
         self._ended.set()
         self._fail_open_transfers()
 

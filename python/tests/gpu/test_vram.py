@@ -9,8 +9,16 @@ import time
 import pytest
 import torch
 
+import kvferry
 import support
-from support import WAIT_S, Cache, after_pull, assert_moves, eventually, run_cli, run_example
+from support import WAIT_S, Cache, after_pull, assert_moves, eventually, get_json, run_cli, run_example
+from vram import ON_EFA, efa_sidecar, open_dmabufs
+
+
+@pytest.fixture(scope="module")
+def efa_node():
+    with efa_sidecar(knobs=f"max_region={64 << 20}") as node:
+        yield node
 
 
 @pytest.mark.parametrize(("source", "target"), support.LAYOUT_PAIRS)
@@ -49,12 +57,48 @@ def test_expandable_segments_move_across_their_chunks(nodes, monkeypatch, listed
 
 
 @pytest.mark.parametrize("expandable", [False, True])
-def test_a_killed_engine_gets_its_vram_back(nodes, prefill, decode, monkeypatch, expandable):
-    assert_moves(prefill, Cache("LBHNK", seed=1, device="cuda"), decode, Cache("LBHNK", seed=2, device="cuda"))
+def test_pytorchs_memory_is_read_directly_through_real_dmabufs(efa_node, monkeypatch, expandable):
+    monkeypatch.setenv("PYTORCH_CUDA_ALLOC_CONF", f"expandable_segments:{expandable}")
+    cache = {"order": "LBHNK", "device": "cuda", "listed": 1, "cell": 1500, "B": 100}
+    blocks = list(range(100))
+    retries = get_json(f"{efa_node.url}/v1/node")["registration"]["context_retries"]
+    with support.engine_process() as prefill, support.engine_process() as decode:
+        prefill(support.engine_attach, efa_node.url, seed=1, **cache)
+        decode(support.engine_attach, efa_node.url, seed=2, **cache)
+        source, before = (torch.from_numpy(engine(support.engine_cells)) for engine in (prefill, decode))
+
+        state = decode(support.engine_pull, blocks[:9:-1], prefill(support.engine_offer, blocks[:90]))
+
+        assert (state, prefill(support.engine_uses_vmm)) == ("done", expandable)
+        after = torch.from_numpy(decode(support.engine_cells))
+        assert torch.equal(after, after_pull(source, blocks[:90], before, blocks[:9:-1], 90 * 8))
+        events = get_json(f"{efa_node.url}/v1/events")["events"]
+        assert {event["path"] for event in events if event["kind"] == "pull"} == {"direct"}
+        pools = get_json(f"{efa_node.url}/v1/pools")["pools"]
+        assert {pool["registration"]["strategy"] for pool in pools} == {"dmabuf"}
+        assert (get_json(f"{efa_node.url}/v1/node")["registration"]["context_retries"] > retries) == expandable
+    eventually(lambda: open_dmabufs(efa_node.process.pid) == 0)
+
+
+def test_the_doctor_proves_the_gpu():
+    doctor = run_cli("doctor", *ON_EFA)
+
+    assert doctor.returncode == 0, doctor.stdout
+    assert "cuda:0 exports its memory" in doctor.stdout
+    assert "cuda:0 with efa0: a direct read arrived whole by [dmabuf]" in doctor.stdout
+    print(doctor.stdout)
+
+
+@pytest.mark.parametrize("expandable", [False, True])
+@pytest.mark.parametrize("registered", [False, True])
+def test_a_killed_engine_gets_its_vram_back(nodes, efa_node, monkeypatch, expandable, registered):
+    url = efa_node.url if registered else nodes[0].url
+    with kvferry.Client(url) as client:
+        Cache("LBHNK", seed=1, device="cuda").attach(client)  # The sidecar's own context is here to stay.
     monkeypatch.setenv("PYTORCH_CUDA_ALLOC_CONF", f"expandable_segments:{expandable}")
     free_bytes = torch.cuda.mem_get_info()[0]
     with support.engine_process() as call:
-        pid = call(support.engine_attach, nodes[0].url, order="LBHNK", seed=1, device="cuda", cell=4096, B=400)
+        pid = call(support.engine_attach, url, order="LBHNK", seed=1, device="cuda", cell=4096, B=400)
         call(support.engine_offer, [1])
         assert torch.cuda.mem_get_info()[0] < free_bytes - 2**30
 

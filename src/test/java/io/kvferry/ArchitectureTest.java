@@ -23,12 +23,13 @@ class ArchitectureTest {
             "layout", List.of(),
             "memory", List.of(),
             "fabric", List.of(),
-            "pool", List.of("layout", "memory", "fabric"),
+            "registration", List.of("memory", "fabric"),
+            "pool", List.of("layout", "memory", "fabric", "registration"),
             "peer", List.of("layout"),
-            "path", List.of("layout", "memory", "fabric", "pool", "peer"),
-            "transfer", List.of("layout", "memory", "fabric", "pool", "peer", "path"),
-            "api", List.of("layout", "memory", "fabric", "pool", "peer", "path", "transfer"),
-            "cli", List.of("layout", "memory", "fabric", "pool", "peer", "path", "transfer", "api"));
+            "path", List.of("layout", "memory", "fabric", "registration", "pool", "peer"),
+            "transfer", List.of("layout", "memory", "fabric", "registration", "pool", "peer", "path"),
+            "api", List.of("layout", "memory", "fabric", "registration", "pool", "peer", "path", "transfer"),
+            "cli", List.of("layout", "memory", "fabric", "registration", "pool", "peer", "path", "transfer", "api"));
 
     @Test
     void everyClassIsInAPackageOfTheTable() {

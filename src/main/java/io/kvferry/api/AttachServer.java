@@ -2,6 +2,7 @@ package io.kvferry.api;
 
 import static java.nio.file.LinkOption.NOFOLLOW_LINKS;
 
+import io.kvferry.registration.Registrar;
 import io.kvferry.transfer.Node;
 import io.kvferry.transfer.PoolKeeper;
 import java.io.IOException;
@@ -31,6 +32,7 @@ class AttachServer implements SmartLifecycle {
     private final Settings settings;
     private final Whereabouts whereabouts;
     private final Node node;
+    private final Registrar registrar;
     private final PoolKeeper keeper;
     private final JsonMapper json;
     private final Set<UnixSocket> engines = ConcurrentHashMap.newKeySet();
@@ -38,10 +40,17 @@ class AttachServer implements SmartLifecycle {
             Thread.ofPlatform().name("kvferry-attach").daemon().factory());
     private volatile @Nullable UnixSocket listener;
 
-    AttachServer(Settings settings, Whereabouts whereabouts, Node node, PoolKeeper keeper, JsonMapper json) {
+    AttachServer(
+            Settings settings,
+            Whereabouts whereabouts,
+            Node node,
+            Registrar registrar,
+            PoolKeeper keeper,
+            JsonMapper json) {
         this.settings = settings;
         this.whereabouts = whereabouts;
         this.node = node;
+        this.registrar = registrar;
         this.keeper = keeper;
         this.json = json;
     }
@@ -111,7 +120,7 @@ class AttachServer implements SmartLifecycle {
 
     private void serve(UnixSocket engine) {
         try {
-            new Attachment(engine, node.id(), keeper, json).run();
+            new Attachment(engine, node.id(), registrar.takesDmabufs(), keeper, json).run();
         } finally {
             engines.remove(engine);
         }

@@ -4,9 +4,7 @@ import static io.kvferry.pool.Problem.require;
 
 import io.kvferry.api.PoolBodies.PoolStatus;
 import io.kvferry.api.UnixSocket.Packet;
-import io.kvferry.memory.ChunkedRange;
-import io.kvferry.memory.CudaDevice;
-import io.kvferry.memory.Host;
+import io.kvferry.layout.Layout;
 import io.kvferry.memory.Segment;
 import io.kvferry.pool.Code;
 import io.kvferry.pool.Pool;
@@ -17,9 +15,6 @@ import java.io.IOException;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.lang.foreign.ValueLayout;
-import java.util.ArrayList;
-import java.util.Base64;
-import java.util.List;
 import java.util.Map;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
@@ -34,20 +29,22 @@ import tools.jackson.databind.json.JsonMapper;
  */
 final class Attachment implements Runnable {
     private static final Logger log = LoggerFactory.getLogger(Attachment.class);
-    private static final int MAX_SEGMENTS = 1024;
+
+    private record Attached(Pool pool, Layout asSent) {}
 
     private final UnixSocket socket;
     private final String nodeId;
+    private final boolean wantsDmabufs;
     private final PoolKeeper keeper;
     private final JsonMapper json;
-    private final List<Segment> segments = new ArrayList<>();
+    private final EngineMemory memory = new EngineMemory();
     private boolean greeted;
-    private @Nullable ChunkedRange unfilled;
-    private @Nullable Pool pool;
+    private @Nullable Attached attached;
 
-    Attachment(UnixSocket socket, String nodeId, PoolKeeper keeper, JsonMapper json) {
+    Attachment(UnixSocket socket, String nodeId, boolean wantsDmabufs, PoolKeeper keeper, JsonMapper json) {
         this.socket = socket;
         this.nodeId = nodeId;
+        this.wantsDmabufs = wantsDmabufs;
         this.keeper = keeper;
         this.json = json;
     }
@@ -65,6 +62,7 @@ final class Attachment implements Runnable {
         }
     }
 
+    /** A refusal ends the connection, unless that would cost the engine a pool that it has. */
     private void converse() throws IOException {
         try (Arena arena = Arena.ofConfined()) {
             MemorySegment buffer = arena.allocate(UnixSocket.MAX_PACKET_BYTES);
@@ -72,13 +70,19 @@ final class Attachment implements Runnable {
                 try (packet) {
                     requireTrustedUser();
                     socket.send(json.writeValueAsBytes(answer(read(packet), packet.fd())));
+                } catch (RuntimeException e) {
+                    refuse(e instanceof JacksonException badJson ? JsonProblems.of(badJson) : Problem.of(e));
+                    if (attached == null) {
+                        return;
+                    }
                 }
             }
-        } catch (RuntimeException e) {
-            Problem problem = e instanceof JacksonException badJson ? JsonProblems.of(badJson) : Problem.of(e);
-            log.warn("An engine's pool was refused with {}", problem.code());
-            socket.send(json.writeValueAsBytes(Map.of("error", new Failure(problem.code(), problem.detail()))));
         }
+    }
+
+    private void refuse(Problem problem) throws IOException {
+        log.warn("An engine's message was refused with {}", problem.code());
+        socket.send(json.writeValueAsBytes(Map.of("error", new Failure(problem.code(), problem.detail()))));
     }
 
     private void requireTrustedUser() throws IOException {
@@ -101,60 +105,46 @@ final class Attachment implements Runnable {
 
     private Object answer(AttachMessage message, int fd) {
         require(greeted != (message instanceof AttachMessage.Hello), "hello comes first, and once");
-        require(pool == null, "a connection carries one pool");
-        require(
-                (unfilled != null) == (message instanceof AttachMessage.CudaVmmChunk),
-                "chunks must fill their segment");
+        boolean isForNewPool = message instanceof AttachMessage.NewSegment || message instanceof AttachMessage.NewPool;
+        require(attached == null || !isForNewPool, "a connection carries one pool");
         switch (message) {
             case AttachMessage.Hello(int version) -> {
-                require(version >= AttachMessage.VERSION, "attach protocol %s is too old".formatted(version));
+                require(version >= AttachMessage.OLDEST_VERSION, "attach protocol %s is too old".formatted(version));
                 greeted = true;
-                return Map.of("version", AttachMessage.VERSION, "node_id", nodeId);
+                return Map.of("version", AttachMessage.VERSION, "node_id", nodeId, "wants_dmabufs", wantsDmabufs);
             }
-            case AttachMessage.HostSegment(long offsetBytes, long sizeBytes) ->
-                add(Host.MEMORY.map(requireFd(fd), offsetBytes, sizeBytes));
-            case AttachMessage.CudaIpcSegment ipc -> {
-                require(ipc.handle().matches("[A-Za-z0-9+/]{86}=="), "an IPC handle is 64 bytes in base64");
-                add(CudaDevice.withUuid(ipc.gpu()).open(Base64.getDecoder().decode(ipc.handle())));
-            }
-            case AttachMessage.CudaVmmSegment vmm -> {
-                unfilled = CudaDevice.withUuid(vmm.gpu()).reserve(vmm.sizeBytes());
-                add(unfilled.segment());
-            }
-            case AttachMessage.CudaVmmChunk(long sizeBytes) -> appendChunk(requireFd(fd), sizeBytes);
-            case AttachMessage.NewPool request -> {
-                List<Long> segmentBytes =
-                        segments.stream().map(Segment::sizeBytes).toList();
-                pool = keeper.attach(request.name(), request.layout().fittedTo(segmentBytes), segments);
+            case AttachMessage.NewSegment segment -> memory.add(segment, fd);
+            case AttachMessage.ExtendSegment(int segment) -> memory.select(segment);
+            case AttachMessage.CudaVmmChunk(long sizeBytes) -> memory.addChunk(fd, sizeBytes);
+            case AttachMessage.NextDmabuf(long offsetBytes, long sizeBytes) ->
+                memory.addDmabuf(fd, offsetBytes, sizeBytes);
+            case AttachMessage.NewPool(String name, Layout layout) -> {
+                Pool pool = keeper.attach(name, layout.fittedTo(memory.sizesBytes()), memory.segments());
+                attached = new Attached(pool, layout);
                 return PoolStatus.of(pool);
+            }
+            case AttachMessage.Grow(int blocks) -> {
+                return grow(blocks);
             }
         }
         return Map.of();
     }
 
-    private void add(Segment segment) {
-        segments.add(segment);
-        require(segments.size() <= MAX_SEGMENTS, "a pool has at most %s segments".formatted(MAX_SEGMENTS));
-        require(segment.device().equals(segments.getFirst().device()), "a pool's segments must be on one device");
-    }
-
-    private void appendChunk(int fd, long sizeBytes) {
-        if (unfilled instanceof ChunkedRange range) {
-            range.append(fd, sizeBytes);
-            unfilled = range.unmappedBytes() == 0 ? null : range;
+    private PoolStatus grow(int blocks) {
+        if (!(attached instanceof Attached(Pool pool, Layout asSent))) {
+            throw new Problem(Code.INVALID_REQUEST, "there is no pool to grow yet");
         }
+        require(blocks >= pool.layout().blocks(), "a pool cannot shrink");
+        asSent.withBlocks(blocks).fittedTo(memory.sizesBytes());
+        keeper.grow(pool, blocks);
+        return PoolStatus.of(pool);
     }
 
     private void letGo() {
-        if (pool == null) {
-            Segment.closeAll(segments);
+        if (attached == null) {
+            Segment.closeAll(memory.segments());
         } else {
-            keeper.detach(pool).join();
+            keeper.detach(attached.pool()).join();
         }
-    }
-
-    private static int requireFd(int fd) {
-        require(fd != Packet.NO_FD, "this message needs a file descriptor, and none arrived");
-        return fd;
     }
 }

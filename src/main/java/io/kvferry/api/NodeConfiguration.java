@@ -1,13 +1,13 @@
 package io.kvferry.api;
 
-import io.kvferry.fabric.Libfabric;
-import io.kvferry.fabric.Provider;
-import io.kvferry.path.PackedPath;
-import io.kvferry.path.Path;
+import io.kvferry.fabric.Fabric;
+import io.kvferry.path.Transport;
 import io.kvferry.peer.Addresses;
 import io.kvferry.peer.ClusterKey;
 import io.kvferry.peer.Nonces;
 import io.kvferry.peer.Wire;
+import io.kvferry.registration.Registrar;
+import io.kvferry.registration.Setback;
 import io.kvferry.transfer.Conductor;
 import io.kvferry.transfer.Node;
 import io.kvferry.transfer.PoolKeeper;
@@ -16,6 +16,8 @@ import java.net.InetAddress;
 import java.time.Duration;
 import java.util.Objects;
 import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
 import org.springframework.beans.factory.annotation.Value;
 import org.springframework.boot.autoconfigure.SpringBootApplication;
 import org.springframework.boot.context.properties.EnableConfigurationProperties;
@@ -25,10 +27,12 @@ import org.springframework.context.annotation.Bean;
 import org.springframework.http.client.ReactorResourceFactory;
 import reactor.netty.resources.LoopResources;
 
-/** Builds a node from its parts. They close in the reverse order: pools, then lanes, then the conductor. */
+/** Builds a node from its parts. They close in the reverse order: pools, then endpoints, then their NICs. */
 @SpringBootApplication(proxyBeanMethods = false)
 @EnableConfigurationProperties(Settings.class)
 class NodeConfiguration {
+    private static final Logger log = LoggerFactory.getLogger(NodeConfiguration.class);
+
     @Bean
     Whereabouts whereabouts(
             @Value("${server.address}") @Nullable InetAddress listenHost,
@@ -42,9 +46,17 @@ class NodeConfiguration {
     }
 
     @Bean
-    Libfabric fabric(Settings settings, Whereabouts whereabouts) {
-        return new Libfabric(
-                settings.fabric().library(), Provider.named(settings.fabric().provider()), whereabouts.fabricHost());
+    Fabric fabric(Settings settings, Whereabouts whereabouts) {
+        return settings.fabricChoices().openFabric(whereabouts.fabricHost());
+    }
+
+    @Bean
+    Registrar registrar(Settings settings, Fabric fabric) {
+        Registrar registrar = settings.fabricChoices().selfTest(fabric);
+        for (Setback setback : registrar.unusableNics()) {
+            log.warn("Going on without {}: {}. {}.", setback.nic(), setback.cause(), setback.fix());
+        }
+        return registrar;
     }
 
     @Bean(destroyMethod = "shutdown")
@@ -53,8 +65,8 @@ class NodeConfiguration {
     }
 
     @Bean
-    Path path(Libfabric fabric, Settings settings) {
-        return new PackedPath(fabric, settings.fabric().laneCount(), System::nanoTime);
+    Transport transport(Fabric fabric, Registrar registrar, Settings settings) {
+        return new Transport(fabric, registrar, settings.fabric().laneCount(), System::nanoTime);
     }
 
     @Bean
@@ -74,14 +86,14 @@ class NodeConfiguration {
     }
 
     @Bean
-    Node node(ClusterKey key, Path path, Conductor conductor, ReactorResourceFactory eventLoops) {
+    Node node(ClusterKey key, Transport transport, Conductor conductor, ReactorResourceFactory eventLoops) {
         Wire.Dialer dialer = PeerSockets.dialer(eventLoops.getLoopResources());
-        return new Node(Nonces.hex(8), key, path, dialer, new Timeline(conductor, System::nanoTime));
+        return new Node(Nonces.hex(8), key, transport, dialer, new Timeline(conductor, System::nanoTime));
     }
 
     @Bean
-    PoolKeeper poolKeeper(Node node, Path path, ClusterKey key, Whereabouts whereabouts) {
+    PoolKeeper poolKeeper(Node node, Transport transport, ClusterKey key, Whereabouts whereabouts) {
         Addresses addresses = new Addresses(key);
-        return new PoolKeeper(node, path, () -> addresses.forNewPool(whereabouts.asPeer(node.id())));
+        return new PoolKeeper(node, transport, () -> addresses.forNewPool(whereabouts.asPeer(node.id())));
     }
 }

@@ -1,6 +1,8 @@
 package io.kvferry.api;
 
-import io.kvferry.fabric.Libfabric;
+import io.kvferry.fabric.Fabric;
+import io.kvferry.path.Transport;
+import io.kvferry.registration.Registrar;
 import io.kvferry.transfer.Events;
 import io.kvferry.transfer.Node;
 import io.swagger.v3.oas.annotations.Operation;
@@ -14,32 +16,33 @@ import org.springframework.web.bind.annotation.RestController;
 @Tag(name = "node")
 @RestController
 class NodeController {
-    record NodeStatus(String id, FabricStatus fabric, AttachStatus attach) {}
-
-    record FabricStatus(String provider, String libraryVersion, String headerVersion, int endpoints) {}
+    record NodeStatus(String id, FabricStatus fabric, Registrar.Counts registration, AttachStatus attach) {}
 
     /** @param uid the user whom an engine should find at the other end of the socket */
     record AttachStatus(String socket, long uid) {}
 
     private final Node node;
-    private final FabricStatus fabric;
+    private final Fabric fabric;
+    private final Registrar registrar;
+    private final Transport transport;
     private final AttachServer attachServer;
 
-    NodeController(Node node, Libfabric fabric, Settings settings, AttachServer attachServer) {
+    NodeController(Node node, Fabric fabric, Registrar registrar, Transport transport, AttachServer attachServer) {
         this.node = node;
-        this.fabric = new FabricStatus(
-                fabric.provider(),
-                fabric.version(),
-                fabric.headerVersion(),
-                settings.fabric().laneCount());
+        this.fabric = fabric;
+        this.registrar = registrar;
+        this.transport = transport;
         this.attachServer = attachServer;
     }
 
-    @Operation(summary = "This process's id, its fabric, and where engines attach")
+    @Operation(summary = "This process's id, its fabric and registrations, and where engines attach")
     @GetMapping("/v1/node")
     NodeStatus getNode() {
         return new NodeStatus(
-                node.id(), fabric, new AttachStatus(attachServer.path().toString(), UnixSocket.ownUid()));
+                node.id(),
+                FabricStatus.of(fabric, registrar, transport),
+                registrar.counts(),
+                new AttachStatus(attachServer.path().toString(), UnixSocket.ownUid()));
     }
 
     @Operation(summary = "The final states since a cursor")

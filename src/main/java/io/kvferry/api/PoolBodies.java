@@ -6,7 +6,9 @@ import io.kvferry.layout.Format;
 import io.kvferry.layout.Layout;
 import io.kvferry.layout.Shard;
 import io.kvferry.pool.Pool;
+import io.kvferry.registration.Registration;
 import io.swagger.v3.oas.annotations.media.Schema;
+import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /** Pools as JSON. */
@@ -67,6 +69,17 @@ final class PoolBodies {
             int blockTokens,
             @Nullable String order) {}
 
+    /** @param strategy {@code none} for a pool that has only the packed path */
+    record RegistrationStatus(
+            String strategy, List<String> nics, @Nullable String reason) {
+        static RegistrationStatus of(Registration registration) {
+            return new RegistrationStatus(
+                    registration.strategy().map(Object::toString).orElse("none"),
+                    registration.nics(),
+                    registration.reason().isEmpty() ? null : registration.reason());
+        }
+    }
+
     record PoolStatus(
             String name,
             String address,
@@ -76,7 +89,8 @@ final class PoolBodies {
             long bytes,
             String model,
             LayoutStatus layout,
-            Shard shard) {
+            Shard shard,
+            RegistrationStatus registration) {
 
         static PoolStatus of(Pool pool) {
             Layout layout = pool.layout();
@@ -97,7 +111,8 @@ final class PoolBodies {
                             format.cellBytes(),
                             layout.blockTokens(),
                             pool.origin() instanceof Pool.Allocated(String order) ? order : null),
-                    layout.shard());
+                    layout.shard(),
+                    RegistrationStatus.of(pool.registration()));
         }
     }
 }

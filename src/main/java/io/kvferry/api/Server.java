@@ -1,13 +1,15 @@
 package io.kvferry.api;
 
+import io.kvferry.fabric.Fabric;
 import io.kvferry.fabric.FabricException;
-import io.kvferry.fabric.Libfabric;
 import java.net.URI;
 import java.util.List;
 import java.util.stream.Stream;
 import org.slf4j.LoggerFactory;
 import org.springframework.boot.SpringApplication;
 import org.springframework.boot.SpringBootExceptionReporter;
+import org.springframework.boot.WebApplicationType;
+import org.springframework.boot.context.properties.EnableConfigurationProperties;
 import org.springframework.boot.context.properties.bind.BindException;
 import org.springframework.boot.web.server.PortInUseException;
 import org.springframework.context.ConfigurableApplicationContext;
@@ -33,11 +35,29 @@ public final class Server implements AutoCloseable {
         } catch (RuntimeException e) {
             throw new StartupException(explain(e));
         }
-        Libfabric fabric = server.context.getBean(Libfabric.class);
+        Fabric fabric = server.context.getBean(Fabric.class);
         LoggerFactory.getLogger(Server.class)
-                .info(READY + "{} over {} (libfabric {})", server.url(), fabric.provider(), fabric.version());
+                .info(
+                        READY + "{} over {} (libfabric {})",
+                        server.url(),
+                        fabric.provider(),
+                        fabric.library().version());
         return server;
     }
+
+    /** Reads the properties as {@link #start} would, and starts nothing. */
+    public static FabricChoices fabricChoices(String... properties) {
+        SpringApplication reader = new SpringApplication(SettingsOnly.class);
+        reader.setWebApplicationType(WebApplicationType.NONE);
+        try (ConfigurableApplicationContext settings = reader.run(properties)) {
+            return settings.getBean(Settings.class).fabricChoices();
+        } catch (RuntimeException e) {
+            throw new StartupException(explain(e));
+        }
+    }
+
+    @EnableConfigurationProperties(Settings.class)
+    static final class SettingsOnly {}
 
     public URI url() {
         return context.getBean(Whereabouts.class).localUrl();

@@ -1,6 +1,10 @@
 package io.kvferry.api;
 
-import io.kvferry.path.PackedPath;
+import io.kvferry.fabric.Provider;
+import io.kvferry.path.Transport;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.List;
 import org.jspecify.annotations.Nullable;
 import org.springframework.boot.context.properties.ConfigurationProperties;
 import org.springframework.boot.context.properties.bind.DefaultValue;
@@ -11,7 +15,9 @@ record Settings(
         @DefaultValue("") String token,
         @DefaultValue("") String advertiseAddress,
         @DefaultValue("") String attachSocket,
-        @DefaultValue FabricSettings fabric) {
+        @DefaultValue("/") String hostRoot,
+        @DefaultValue FabricSettings fabric,
+        @DefaultValue RegistrationSettings registration) {
 
     Settings {
         // A secret that was saved with an editor or with echo ends in a newline.
@@ -24,16 +30,32 @@ record Settings(
 
     record FabricSettings(
             @DefaultValue("auto") String provider,
-            @DefaultValue("libfabric.so.1") String library,
+            @DefaultValue("") String library,
+            @DefaultValue List<String> nics,
             @Nullable Integer endpoints) {
 
         int laneCount() {
-            if (endpoints != null && (endpoints < 1 || endpoints > PackedPath.MAX_LANES)) {
+            if (endpoints != null && (endpoints < 1 || endpoints > Transport.MAX_ENDPOINTS)) {
                 throw new StartupException("kvferry.fabric.endpoints is %s, but must be from 1 to %s"
-                        .formatted(endpoints, PackedPath.MAX_LANES));
+                        .formatted(endpoints, Transport.MAX_ENDPOINTS));
             }
-            return endpoints == null ? PackedPath.defaultLaneCount() : endpoints;
+            return endpoints == null ? Transport.defaultLaneCount() : endpoints;
         }
+    }
+
+    record RegistrationSettings(@DefaultValue("true") boolean dmabuf) {}
+
+    FabricChoices fabricChoices() {
+        Path root = Path.of(hostRoot.strip());
+        if (!root.isAbsolute() || !Files.isDirectory(root)) {
+            throw new StartupException("kvferry.host-root is '%s', but must be a folder's full path".formatted(root));
+        }
+        List<String> nics = fabric.nics().stream()
+                .map(String::strip)
+                .filter(name -> !name.isEmpty())
+                .toList();
+        return new FabricChoices(
+                fabric.library().strip(), Provider.named(fabric.provider()), nics, registration.dmabuf(), root);
     }
 
     @Override

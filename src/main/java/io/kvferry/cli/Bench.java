@@ -43,7 +43,7 @@ final class Bench implements Runnable {
     @Option(names = "--repeats", description = "Timed requests of each shape. Default: ${DEFAULT-VALUE}.")
     private int repeats = 7;
 
-    @Option(names = "--memory", description = "host or cuda:N. Default: ${DEFAULT-VALUE}.")
+    @Option(names = "--memory", description = "host, cuda:N or rocm:N. Default: ${DEFAULT-VALUE}.")
     private String memory = "host";
 
     @Option(names = "--decode-memory", paramLabel = "<memory>", description = "Where it differs from --memory.")

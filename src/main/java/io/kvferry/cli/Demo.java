@@ -1,9 +1,9 @@
 package io.kvferry.cli;
 
 import io.kvferry.cli.PoolPair.End;
-import io.kvferry.memory.CudaDevice;
-import io.kvferry.memory.MemoryException;
+import io.kvferry.memory.Gpu;
 import java.io.PrintWriter;
+import java.util.List;
 import java.util.Locale;
 import java.util.Objects;
 import org.jspecify.annotations.Nullable;
@@ -58,11 +58,10 @@ final class Demo implements Runnable {
     }
 
     private static String bestMemory(PrintWriter out) {
-        try {
-            return CudaDevice.visible().isEmpty() ? "host" : "cuda:0";
-        } catch (MemoryException noGpu) {
-            out.println("No NVIDIA GPU was found, so the blocks will be in host memory.");
-            return "host";
+        List<Gpu> gpus = Gpu.visible();
+        if (gpus.isEmpty()) {
+            out.println("No GPU was found, so the blocks will be in host memory.");
         }
+        return gpus.isEmpty() ? "host" : gpus.getFirst().toString();
     }
 }

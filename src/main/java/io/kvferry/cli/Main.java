@@ -8,7 +8,7 @@ import picocli.CommandLine.ScopeType;
 @Command(
         name = "kvferry",
         description = "Moves LLM KV-cache blocks from prefill to decode nodes.",
-        subcommands = {Serve.class, Demo.class, Bench.class},
+        subcommands = {Serve.class, Demo.class, Bench.class, Doctor.class},
         mixinStandardHelpOptions = true,
         versionProvider = Main.Version.class,
         scope = ScopeType.INHERIT)

@@ -26,12 +26,16 @@ final class Serve implements Runnable {
 
     @Override
     public void run() {
-        // Spring would silently ignore the 8081 of "--server.port 8081".
+        Server.start(checked(properties));
+    }
+
+    /** Spring would silently ignore the 8081 of "--server.port 8081". */
+    static String[] checked(List<String> properties) {
         for (int i = 0; i < properties.size(); i++) {
             if (!properties.get(i).matches("(?s)--[^=]+=.*")) {
-                throw new CommandException("serve's argument %s is not of the form --property=value".formatted(i + 1));
+                throw new CommandException("property %s is not of the form --property=value".formatted(i + 1));
             }
         }
-        Server.start(properties.toArray(String[]::new));
+        return properties.toArray(String[]::new);
     }
 }

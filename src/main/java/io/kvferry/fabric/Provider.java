@@ -1,9 +1,9 @@
 package io.kvferry.fabric;
 
-import java.io.File;
-import java.nio.file.Path;
 import java.util.Arrays;
+import java.util.List;
 import java.util.Locale;
+import java.util.stream.Stream;
 
 /** The operator's choice of transport. */
 public enum Provider {
@@ -11,6 +11,8 @@ public enum Provider {
     EFA,
     VERBS,
     TCP;
+
+    static final String EFA_DIRECT = "efa-direct";
 
     public static Provider named(String name) {
         return Arrays.stream(values())
@@ -20,26 +22,39 @@ public enum Provider {
                         "kvferry.fabric.provider is '%s', but must be auto, efa, verbs or tcp".formatted(name)));
     }
 
-    /**
-     * Returns libfabric's name for the provider to open. tcp never stands in for RDMA unasked, since that would hide a
-     * tenfold slowdown.
-     *
-     * @param rdmaDevices sysfs's folder of RDMA devices
-     */
-    String resolve(Path rdmaDevices) {
-        if (this == EFA || this == VERBS) {
-            throw new FabricException("this release has no %s transport: set --kvferry.fabric.provider=tcp"
-                    .formatted(name().toLowerCase(Locale.ROOT)));
+    /** tcp never stands in for RDMA unasked, since that would hide a tenfold slowdown. */
+    public Provider resolve(Topology host) {
+        if (this != AUTO) {
+            return this;
         }
-        File[] devices = rdmaDevices.toFile().listFiles();
-        if (this == AUTO && devices != null && devices.length > 0) {
-            throw new FabricException(
-                    "this host has RDMA devices %s, which this release cannot use: set --kvferry.fabric.provider=tcp"
-                            .formatted(Arrays.stream(devices)
-                                    .map(File::getName)
-                                    .sorted()
-                                    .toList()));
-        }
-        return "tcp";
+        List<String> devices = host.rdmaDevices();
+        return devices.isEmpty() ? TCP : devices.stream().anyMatch(host::isEfa) ? EFA : VERBS;
+    }
+
+    /** efa-direct's messages end at 8 KiB, so chunks always take the efa fabric. */
+    Query forMessages(String tcpHost) {
+        return new Query(libfabricName(), this == EFA ? "efa" : "", this == TCP ? tcpHost : "", Query.FOR_MESSAGES);
+    }
+
+    /** The best first. tcp has none: it would serve a read from memory that was closed and reused meanwhile. */
+    List<Query> forReads() {
+        List<String> fabrics = switch (this) {
+            case EFA -> List.of(EFA_DIRECT, "efa");
+            case VERBS -> List.of("");
+            case AUTO, TCP -> List.of();
+        };
+        return fabrics.stream()
+                .flatMap(fabric -> Stream.of(Query.FOR_READS | Query.HMEM, Query.FOR_READS)
+                        .map(caps -> new Query(libfabricName(), fabric, "", caps)))
+                .toList();
+    }
+
+    private String libfabricName() {
+        return this == VERBS ? "verbs;ofi_rxm" : toString();
+    }
+
+    @Override
+    public String toString() {
+        return name().toLowerCase(Locale.ROOT);
     }
 }

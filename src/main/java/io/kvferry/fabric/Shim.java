@@ -1,104 +1,132 @@
 package io.kvferry.fabric;
 
-import com.sun.jna.Native;
-import com.sun.jna.Platform;
+import static java.lang.foreign.ValueLayout.JAVA_LONG;
+
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
-import java.util.Map;
-import org.jspecify.annotations.Nullable;
+import java.util.function.LongConsumer;
 
-/** The calls of native/shim.c, which is inside the jar. */
+/** The calls of native/shim.c, which is inside the jar. {@link Library} binds them. */
 final class Shim {
     static final int EAGAIN = -11;
+    static final int EOPNOTSUPP = -95;
+    static final int MAX_BATCH = 64;
 
-    /** Left to itself, libfabric installs signal handlers and patches libc's mapping calls under the JVM. */
-    private static final Map<String, String> JVM_SAFE_ENVIRONMENT = Map.of(
-            "IPATH_NO_BACKTRACE", "1",
-            "HFI_NO_BACKTRACE", "1",
-            "FI_MR_CACHE_MONITOR", "disabled",
-            "FI_MR_CACHE_MAX_COUNT", "0",
-            "FI_MR_CUDA_CACHE_MONITOR_ENABLED", "0",
-            "FI_MR_ROCR_CACHE_MONITOR_ENABLED", "0");
+    /** One entry of fi_getinfo's answer, valid until that answer is freed. */
+    record Info(
+            long handle,
+            String provider,
+            String domain,
+            int addressFormat,
+            long mrMode,
+            long maxMessageBytes,
+            long queueDepth,
+            long maxRegions) {}
 
-    private static @Nullable String loadedLibrary;
+    interface Opener {
+        int open(long handleOut, long failedCallOut);
+    }
 
     private Shim() {}
 
-    static synchronized void load(String library) {
-        if (library.equals(loadedLibrary)) {
-            return;
-        }
-        if (loadedLibrary != null) {
-            throw new FabricException("cannot load %s: this process already has %s".formatted(library, loadedLibrary));
-        }
+    static long open(Opener opener, LongConsumer closer) {
         try (Arena arena = Arena.ofConfined()) {
-            Native.register(Environment.class, Platform.C_LIBRARY_NAME);
-            Native.register(Shim.class, "kvferry");
-            JVM_SAFE_ENVIRONMENT.forEach((name, value) -> Environment.setenv(
-                    arena.allocateFrom(name).address(),
-                    arena.allocateFrom(value).address(),
-                    0));
-            // Otherwise glibc keeps a closed endpoint's 16 MiB of buffers, in the arena of each thread that had one.
-            Environment.mallopt(Environment.M_MMAP_THRESHOLD, 1 << 20);
-            long error = kvf_load(arena.allocateFrom(library).address());
-            if (error != 0) {
-                throw new FabricException(
-                        "cannot load libfabric: %s. Install it, or give its path as --kvferry.fabric.library."
-                                .formatted(text(error)));
+            MemorySegment handle = arena.allocate(JAVA_LONG);
+            MemorySegment failedCall = arena.allocate(JAVA_LONG);
+            int result = opener.open(handle.address(), failedCall.address());
+            if (result < 0) {
+                closer.accept(handle.get(JAVA_LONG, 0));
             }
-        } catch (UnsatisfiedLinkError e) {
-            throw new FabricException("cannot unpack and load the native code in the jar. It needs a build for this "
-                    + "processor, and a writable folder that allows execution (-Djna.tmpdir): " + e.getMessage());
+            check(text(failedCall.get(JAVA_LONG, 0)), result);
+            return handle.get(JAVA_LONG, 0);
         }
-        loadedLibrary = library;
     }
 
     static long check(String call, long result) {
         if (result < 0) {
-            throw new FabricException(call + " failed: " + describe((int) result));
+            int errno = (int) -result;
+            throw new FabricException(
+                    "%s failed with errno %s (%s)".formatted(call, errno, text(kvf_strerror(-errno))), errno);
         }
         return result;
-    }
-
-    static String describe(int error) {
-        return text(kvf_strerror(error));
     }
 
     static String text(long address) {
         return MemorySegment.ofAddress(address).reinterpret(Integer.MAX_VALUE).getString(0);
     }
 
-    private static native long kvf_load(long path);
+    /** A size_t, where providers write "no limit" as its largest value. */
+    static long saturated(long unsigned) {
+        return unsigned < 0 ? Long.MAX_VALUE : unsigned;
+    }
 
-    private static native long kvf_strerror(int error);
+    static native long kvf_load(long path);
+
+    static native long kvf_library_file();
 
     static native int kvf_header_version();
 
     static native int kvf_library_version();
 
-    static native int kvf_open(int version, long provider, long host, long endpointOut, long failedCallOut);
+    private static native long kvf_strerror(int error);
 
-    static native void kvf_close(long endpoint);
+    static native int kvf_find(int version, long provider, long fabric, long host, long caps, int threading, long out);
+
+    static native long kvf_describe(long info, long fieldsOut);
+
+    static native void kvf_free(long info);
+
+    static native long kvf_max_region_bytes(long device);
+
+    static native int kvf_open_domain(long info, long domainOut, long failedCallOut);
+
+    static native void kvf_close_domain(long domain);
+
+    static native int kvf_register(
+            long domain,
+            long address,
+            long length,
+            int fd,
+            long fdOffset,
+            long access,
+            int iface,
+            int ordinal,
+            long wantedKey,
+            long fieldsOut);
+
+    static native int kvf_deregister(long region);
+
+    static native int kvf_open(long domain, long depth, int withEq, long endpointOut, long failedCallOut);
+
+    static native int kvf_set_option(long endpoint, int option, long value, long length);
+
+    static native int kvf_get_option(long endpoint, int option, long value, long length);
+
+    static native int kvf_enable(long endpoint);
+
+    static native int kvf_close(long endpoint);
 
     static native int kvf_name(long endpoint, long name, long capacity);
 
     static native long kvf_insert(long endpoint, long name);
 
-    static native int kvf_send(long endpoint, long buffer, long length, long peer, long context);
+    static native int kvf_remove(long endpoint, long peer);
 
-    static native int kvf_receive(long endpoint, long buffer, long length, long context);
+    static native int kvf_send(long endpoint, long buffer, long length, long descriptor, long peer, int tag);
 
-    static native int kvf_poll(long endpoint, long completions, long capacity);
+    static native int kvf_receive(long endpoint, long buffer, long length, long descriptor, int tag);
 
-    static native int kvf_wait(long endpoint, int timeoutMs);
+    static native int kvf_read(long endpoint, long reads, int count, long peer, int tag, int oneDoorbell);
 
-    static native void kvf_wake(long endpoint);
+    static native int kvf_poll(long endpoint, long completions);
 
-    private static final class Environment {
-        static final int M_MMAP_THRESHOLD = -3;
+    static native long kvf_failure(long endpoint);
 
-        static native int setenv(long name, long value, int overwrite);
+    static native int kvf_open_doorbell();
 
-        static native int mallopt(int parameter, int value);
-    }
+    static native void kvf_ring(int doorbell);
+
+    static native void kvf_close_doorbell(int doorbell);
+
+    static native int kvf_wait(int doorbell, long endpoints, long count, int timeoutMs);
 }

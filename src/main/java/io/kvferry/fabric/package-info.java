@@ -1,4 +1,4 @@
-/** libfabric's endpoints, reached through the C shim. */
+/** libfabric's providers, domains and endpoints, reached through the C shim, and where their NICs sit in the host. */
 @NullMarked
 package io.kvferry.fabric;
 

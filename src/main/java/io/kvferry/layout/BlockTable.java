@@ -37,6 +37,10 @@ public final class BlockTable {
         return ids[index];
     }
 
+    public List<Integer> ids() {
+        return Arrays.stream(ids).boxed().toList();
+    }
+
     /** The tokens that these blocks have room for. */
     public TokenRange capacity() {
         return new TokenRange(firstToken, firstToken + ids.length * blockTokens);

@@ -47,6 +47,10 @@ public record Layout(Format format, Shard shard, int blocks, int blockTokens, Li
         return new Layout(format, shard, blocks, blockTokens, ViewMerger.merge(views));
     }
 
+    public Layout withBlocks(int count) {
+        return new Layout(format, shard, count, blockTokens, views);
+    }
+
     /** The bytes of all cells, without any gaps between them. */
     public long sizeBytes() {
         return shard.area() * format.parts() * format.cellBytes() * blockTokens * blocks;

@@ -2,7 +2,6 @@ package io.kvferry.layout;
 
 import java.util.ArrayList;
 import java.util.List;
-import java.util.stream.IntStream;
 
 /**
  * The order in which one source's cells travel to one target. Both ends make the same plan from the same arguments, and
@@ -23,40 +22,13 @@ public final class Plan {
     private final long sizeBytes;
 
     public Plan(Layout source, Layout target, List<Shard> share, TokenRange tokens, int chunkBytes) {
-        Format format = target.format();
-        format.requireSameAs(source.format());
         LayoutException.requireRange("the chunk size", chunkBytes, 1, Integer.MAX_VALUE);
         this.chunkBytes = chunkBytes;
-        int longestSpan =
-                Math.clamp(chunkBytes / format.cellBytes(), 1, Math.min(source.blockTokens(), target.blockTokens()));
-        spanStarts = spanStarts(tokens, source.blockTokens(), target.blockTokens(), longestSpan);
-
-        for (Shard wanted : share) {
-            for (View to : target.views()) {
-                for (View from : source.views()) {
-                    Band.between(from, to, wanted, format.cellBytes())
-                            .ifPresent(band -> band.cutInto(bands, chunkBytes / longestSpan));
-                }
-            }
-        }
-        long plannedBytes = bands.stream().mapToLong(Band::bytesPerToken).sum();
-        long wantedBytes = share.stream().mapToLong(Shard::area).sum() * format.parts() * format.cellBytes();
-        if (plannedBytes != wantedBytes) {
-            throw new LayoutException("the two pools share %s of the %s bytes wanted for each token"
-                    .formatted(plannedBytes, wantedBytes));
-        }
-        sizeBytes = plannedBytes * tokens.count();
-    }
-
-    private static int[] spanStarts(TokenRange tokens, int sourceBlockTokens, int targetBlockTokens, int longestSpan) {
-        IntStream.Builder starts = IntStream.builder();
-        for (int token = tokens.first(); token < tokens.end(); ) {
-            starts.add(token);
-            int toBlockEnd = Math.min(
-                    sourceBlockTokens - token % sourceBlockTokens, targetBlockTokens - token % targetBlockTokens);
-            token += Math.min(Math.min(toBlockEnd, longestSpan), tokens.end() - token);
-        }
-        return starts.add(tokens.end()).build().toArray();
+        int longestSpan = Math.clamp(
+                chunkBytes / target.format().cellBytes(), 1, Math.min(source.blockTokens(), target.blockTokens()));
+        Overlap.bands(source, target, share).forEach(band -> band.cutInto(bands, chunkBytes / longestSpan));
+        spanStarts = Overlap.spanStarts(tokens, source, target, longestSpan);
+        sizeBytes = Overlap.bytesPerToken(bands) * tokens.count();
     }
 
     public long sizeBytes() {

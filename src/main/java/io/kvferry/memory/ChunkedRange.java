@@ -14,17 +14,16 @@ public final class ChunkedRange {
 
     private final CudaDevice device;
     private final Segment segment;
-    private long mappedBytes;
 
-    ChunkedRange(CudaDevice device, long sizeBytes) {
+    ChunkedRange(CudaDevice device, long reservedBytes) {
         this.device = device;
         device.makeCurrent();
-        long address = query("cuMemAddressReserve", out -> Cuda.cuMemAddressReserve(out, sizeBytes, 0, 0, 0));
-        segment = device.segmentAt(address, sizeBytes, () -> {
-            if (mappedBytes > 0) {
-                check("cuMemUnmap", Cuda.cuMemUnmap(address, mappedBytes));
+        long address = query("cuMemAddressReserve", out -> Cuda.cuMemAddressReserve(out, reservedBytes, 0, 0, 0));
+        segment = device.segmentAt(Segment.Kind.CHUNKED, address, reservedBytes, () -> {
+            if (segment().sizeBytes() > 0) {
+                check("cuMemUnmap", Cuda.cuMemUnmap(address, segment().sizeBytes()));
             }
-            check("cuMemAddressFree", Cuda.cuMemAddressFree(address, sizeBytes));
+            check("cuMemAddressFree", Cuda.cuMemAddressFree(address, reservedBytes));
         });
     }
 
@@ -33,27 +32,28 @@ public final class ChunkedRange {
         return segment;
     }
 
-    public long unmappedBytes() {
-        return segment.sizeBytes() - mappedBytes;
-    }
-
-    /** Maps the next chunk. The caller keeps the descriptor. */
+    /** Maps the next chunk, or changes nothing. The caller keeps the descriptor. */
     public void append(int fd, long sizeBytes) {
-        if (sizeBytes <= 0 || sizeBytes > unmappedBytes()) {
+        long roomBytes = segment.bytes().byteSize() - segment.sizeBytes();
+        if (sizeBytes <= 0 || sizeBytes > roomBytes) {
             throw new MemoryException(
                     MemoryException.Kind.FAILED,
-                    "a chunk of %s bytes does not fit the %s that are left".formatted(sizeBytes, unmappedBytes()));
+                    "a chunk of %s bytes does not fit the %s that are left".formatted(sizeBytes, roomBytes));
         }
         device.makeCurrent();
-        long address = segment.bytes().address() + mappedBytes;
+        long address = segment.bytes().address() + segment.sizeBytes();
         long handle = query(
                 "cuMemImportFromShareableHandle", out -> Cuda.cuMemImportFromShareableHandle(out, fd, HANDLE_POSIX_FD));
         try (Arena arena = Arena.ofConfined()) {
             check("cuMemMap", Cuda.cuMemMap(address, sizeBytes, 0, handle, 0));
-            mappedBytes += sizeBytes;
             long access = arena.allocateFrom(ValueLayout.JAVA_INT, LOCATION_DEVICE, device.ordinal(), ACCESS_READ_WRITE)
                     .address();
-            check("cuMemSetAccess", Cuda.cuMemSetAccess(address, sizeBytes, access, 1));
+            int granted = Cuda.cuMemSetAccess(address, sizeBytes, access, 1);
+            if (granted != Cuda.SUCCESS) {
+                check("cuMemUnmap", Cuda.cuMemUnmap(address, sizeBytes));
+            }
+            check("cuMemSetAccess", granted);
+            segment.growTo(segment.sizeBytes() + sizeBytes);
         } finally {
             // The mapping keeps the chunk alive.
             check("cuMemRelease", Cuda.cuMemRelease(handle));

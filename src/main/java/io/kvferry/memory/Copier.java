@@ -1,5 +1,8 @@
 package io.kvferry.memory;
 
+import java.lang.foreign.MemorySegment;
+import java.util.Objects;
+
 /** Copies strided rows between one device's segments and a staging area, for one thread at a time. */
 public interface Copier extends AutoCloseable {
     /** Whether a call costs so much that callers should put as many rows in each as they can. */
@@ -21,6 +24,12 @@ public interface Copier extends AutoCloseable {
 
     @Override
     void close();
+
+    /** For a driver, which checks no bounds itself. */
+    static long addressOf(MemorySegment memory, long offsetBytes, long pitchBytes, long widthBytes, long rows) {
+        long reachBytes = (rows - 1) * pitchBytes + widthBytes;
+        return memory.address() + Objects.checkFromIndexSize(offsetBytes, reachBytes, memory.byteSize());
+    }
 
     enum Direction {
         /** From the segment to the staging area. */

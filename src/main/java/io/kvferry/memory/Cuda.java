@@ -3,26 +3,22 @@ package io.kvferry.memory;
 import static io.kvferry.memory.MemoryException.Kind.EXHAUSTED;
 import static io.kvferry.memory.MemoryException.Kind.FAILED;
 import static io.kvferry.memory.MemoryException.Kind.UNAVAILABLE;
-import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 import static java.lang.foreign.ValueLayout.JAVA_INT;
 import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
 import com.sun.jna.Native;
 import com.sun.jna.NativeLibrary;
 import java.lang.foreign.Arena;
-import java.lang.foreign.FunctionDescriptor;
-import java.lang.foreign.Linker;
-import java.lang.foreign.MemoryLayout;
 import java.lang.foreign.MemorySegment;
-import java.lang.invoke.MethodHandle;
+import java.util.Arrays;
 import java.util.function.LongToIntFunction;
 
 /** The CUDA driver API. It is loaded on first use, so that one build serves hosts with and without a GPU. */
 final class Cuda {
     static final int SUCCESS = 0;
-    static final int IPC_HANDLE_BYTES = 64;
+    static final int MEMORY_HOST = 1;
+    static final int MEMORY_DEVICE = 2;
     private static final int ERROR_OUT_OF_MEMORY = 2;
-    private static final int IPC_LAZY_ENABLE_PEER_ACCESS = 1;
     static final String LIBRARY = "libcuda.so.1";
 
     private static boolean loaded;
@@ -57,28 +53,33 @@ final class Cuda {
 
     /** Makes a call that writes up to 64 bits through its argument, and returns them. */
     static long query(String call, LongToIntFunction writingTo) {
+        return Out.number(out -> check(call, writingTo.applyAsInt(out)));
+    }
+
+    /** Unlike the call for one attribute, this needs no context, and gives zeros for memory that CUDA does not know. */
+    static long[] pointerAttributes(long address, int... attributes) {
         try (Arena arena = Arena.ofConfined()) {
-            MemorySegment value = arena.allocate(JAVA_LONG);
-            check(call, writingTo.applyAsInt(value.address()));
-            return value.get(JAVA_LONG, 0);
+            MemorySegment values = arena.allocate(JAVA_LONG, attributes.length);
+            long[] places = new long[attributes.length];
+            Arrays.setAll(places, i -> values.address() + (long) i * Long.BYTES);
+            long names = arena.allocateFrom(JAVA_INT, attributes).address();
+            check(
+                    "cuPointerGetAttributes",
+                    cuPointerGetAttributes(
+                            attributes.length,
+                            names,
+                            arena.allocateFrom(JAVA_LONG, places).address(),
+                            address));
+            return values.toArray(JAVA_LONG);
         }
     }
 
-    /** This call takes a struct by value, which JNA's primitives cannot express. */
     static int cuIpcOpenMemHandle(long addressOut, byte[] handle) {
-        long function = com.sun.jna.Pointer.nativeValue(
-                NativeLibrary.getInstance(LIBRARY).getFunction("cuIpcOpenMemHandle_v2"));
-        MemoryLayout struct = MemoryLayout.structLayout(MemoryLayout.sequenceLayout(IPC_HANDLE_BYTES, JAVA_BYTE));
-        MethodHandle open = Linker.nativeLinker()
-                .downcallHandle(
-                        MemorySegment.ofAddress(function),
-                        FunctionDescriptor.of(JAVA_INT, JAVA_LONG, struct, JAVA_INT));
-        try (Arena arena = Arena.ofConfined()) {
-            return (int)
-                    open.invokeExact(addressOut, arena.allocateFrom(JAVA_BYTE, handle), IPC_LAZY_ENABLE_PEER_ACCESS);
-        } catch (Throwable e) {
-            throw new IllegalStateException(e);
-        }
+        return Out.openIpcHandle(
+                NativeLibrary.getInstance(LIBRARY).getFunction("cuIpcOpenMemHandle_v2"),
+                addressOut,
+                handle,
+                Out.IPC_LAZY_ENABLE_PEER_ACCESS);
     }
 
     private static String nameOf(int error) {
@@ -107,6 +108,16 @@ final class Cuda {
     static native int cuDevicePrimaryCtxRetain(long contextOut, int device);
 
     static native int cuCtxSetCurrent(long context);
+
+    static native int cuCtxPushCurrent_v2(long context);
+
+    static native int cuCtxPopCurrent_v2(long contextOut);
+
+    static native int cuDeviceGetPCIBusId(long textOut, int capacity, int device);
+
+    private static native int cuPointerGetAttributes(int count, long attributes, long valuesOut, long address);
+
+    static native int cuMemGetHandleForAddressRange(long fdOut, long address, long bytes, int type, long flags);
 
     static native int cuStreamCreate(long streamOut, int flags);
 

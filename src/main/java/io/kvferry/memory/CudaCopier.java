@@ -6,7 +6,6 @@ import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
-import java.util.Objects;
 
 /**
  * Copies between VRAM and pinned host memory on the GPU's copy engines. A gather kernel would be faster for narrow
@@ -16,8 +15,6 @@ final class CudaCopier implements Copier {
     private static final int STREAM_NON_BLOCKING = 1;
     private static final int HOST_REGISTER_PORTABLE = 1;
     private static final int ERROR_ALREADY_REGISTERED = 712;
-    private static final int MEMORY_HOST = 1;
-    private static final int MEMORY_DEVICE = 2;
 
     // CUDA_MEMCPY2D is two ends of the same shape, then the width and the height.
     private static final int SOURCE = 0;
@@ -71,8 +68,8 @@ final class CudaCopier implements Copier {
             long stagingPitchBytes,
             long widthBytes,
             long rows) {
-        long vram = addressOf(segment.bytes(), segmentOffsetBytes, (rows - 1) * segmentPitchBytes + widthBytes);
-        long host = addressOf(staging, stagingOffsetBytes, (rows - 1) * stagingPitchBytes + widthBytes);
+        long vram = Copier.addressOf(segment.bytes(), segmentOffsetBytes, segmentPitchBytes, widthBytes, rows);
+        long host = Copier.addressOf(staging, stagingOffsetBytes, stagingPitchBytes, widthBytes, rows);
         if (rows > 1 && segmentPitchBytes <= device.maxPitchBytes()) {
             copy2d(direction, vram, segmentPitchBytes, host, stagingPitchBytes, widthBytes, rows);
             return;
@@ -97,15 +94,11 @@ final class CudaCopier implements Copier {
             long widthBytes,
             long rows) {
         boolean gather = direction == Direction.GATHER;
-        describeEnd(gather ? SOURCE : DESTINATION, MEMORY_DEVICE, END_DEVICE, vram, vramPitchBytes);
-        describeEnd(gather ? DESTINATION : SOURCE, MEMORY_HOST, END_HOST, host, hostPitchBytes);
+        describeEnd(gather ? SOURCE : DESTINATION, Cuda.MEMORY_DEVICE, END_DEVICE, vram, vramPitchBytes);
+        describeEnd(gather ? DESTINATION : SOURCE, Cuda.MEMORY_HOST, END_HOST, host, hostPitchBytes);
         parameters.set(JAVA_LONG, WIDTH, widthBytes);
         parameters.set(JAVA_LONG, HEIGHT, rows);
         check("cuMemcpy2DAsync", Cuda.cuMemcpy2DAsync_v2(parameters.address(), stream));
-    }
-
-    private static long addressOf(MemorySegment memory, long offsetBytes, long reachBytes) {
-        return memory.address() + Objects.checkFromIndexSize(offsetBytes, reachBytes, memory.byteSize());
     }
 
     private void describeEnd(int end, int memoryType, int addressField, long address, long pitchBytes) {

@@ -5,7 +5,7 @@ import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 
 /** A place where KV memory lives. {@code toString} gives the name that {@link #named} takes. */
-public sealed interface Device permits Host, CudaDevice {
+public sealed interface Device permits Host, Gpu {
     Pattern GPU_NAME = Pattern.compile("(cuda|rocm):(\\d{1,3})");
 
     /** Throws IllegalArgumentException if no device could have this name. */
@@ -15,12 +15,12 @@ public sealed interface Device permits Host, CudaDevice {
         }
         Matcher gpu = GPU_NAME.matcher(name);
         if (!gpu.matches()) {
-            throw new IllegalArgumentException("memory is '%s', but must be 'host' or like 'cuda:0'".formatted(name));
+            throw new IllegalArgumentException(
+                    "memory is '%s', but must be 'host' or like 'cuda:0' or 'rocm:0'".formatted(name));
         }
-        if (gpu.group(1).equals("rocm")) {
-            throw new MemoryException(MemoryException.Kind.UNAVAILABLE, "this release does not support ROCm memory");
-        }
-        return CudaDevice.withOrdinal(Integer.parseInt(gpu.group(2)));
+        String vendor = gpu.group(1);
+        return Gpu.pick(
+                vendor.equals("cuda") ? CudaDevice.all() : RocmDevice.all(), vendor, Integer.parseInt(gpu.group(2)));
     }
 
     /** Returns zeroed memory, with all of its pages in place. */

@@ -14,7 +14,7 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.concurrent.atomic.AtomicLong;
 
-/** The machine's own memory. None of it is locked, so the memlock limit does not matter. */
+/** The machine's own memory. It is locked only while a NIC has it registered. */
 public enum Host implements Device {
     MEMORY;
 
@@ -40,7 +40,7 @@ public enum Host implements Device {
         // Scattered blocks miss the TLB less in huge pages. A kernel without them refuses, which is harmless.
         int _ = Libc.madvise(address, sizeBytes, Libc.MADV_HUGEPAGE);
         allocatedBytes.addAndGet(sizeBytes);
-        Segment segment = Segment.at(this, address, sizeBytes, () -> {
+        Segment segment = new Segment(this, Segment.Kind.PLAIN, address, sizeBytes, () -> {
             Libc.munmap(address, sizeBytes);
             allocatedBytes.addAndGet(-sizeBytes);
         });
@@ -64,7 +64,7 @@ public enum Host implements Device {
         if (address == Libc.MAP_FAILED) {
             throw new MemoryException(FAILED, "cannot map the shared file to read and write: " + Libc.lastError());
         }
-        return Segment.at(this, address, sizeBytes, () -> Libc.munmap(address, sizeBytes));
+        return new Segment(this, Segment.Kind.PLAIN, address, sizeBytes, () -> Libc.munmap(address, sizeBytes));
     }
 
     @Override

@@ -13,6 +13,10 @@ public final class Staging implements AutoCloseable {
         memory = Host.MEMORY.allocateFromHeadroom(sizeBytes);
     }
 
+    public Segment segment() {
+        return memory;
+    }
+
     public MemorySegment bytes() {
         return memory.bytes();
     }

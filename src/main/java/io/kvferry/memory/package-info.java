@@ -1,4 +1,4 @@
-/** Host and CUDA memory: allocating it, importing it from an engine, and copying it. */
+/** Host, CUDA and ROCm memory: allocating it, importing an engine's, exporting it for a NIC, and copying it. */
 @NullMarked
 package io.kvferry.memory;
 

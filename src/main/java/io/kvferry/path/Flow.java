@@ -1,13 +1,20 @@
 package io.kvferry.path;
 
+import io.kvferry.peer.Message.Grant;
 import java.util.concurrent.CompletableFuture;
 
-/** One end of a transfer under way. Its owner must stop it once, however it ends. */
+/** One end of a transfer under way, on either path. Its owner must stop it once, however it ends. */
 public interface Flow {
     /** Called on the path's threads, and perhaps after the flow was stopped. */
     interface Listener {
         /** Only the target hears this: every byte is in its blocks. */
         default void onArrived() {}
+
+        /** The source is to send all chunks under this grant. It comes again if some may have been lost. */
+        default void onGrant(Grant grant) {}
+
+        /** The target has a new endpoint, which may read only once the source has been told of it. */
+        default void onNewEndpoint(String address, Runnable whenIntroduced) {}
 
         void onFailed(Throwable cause);
     }

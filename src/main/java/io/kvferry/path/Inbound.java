@@ -9,10 +9,16 @@ import java.util.BitSet;
 /** The target's end of a packed transfer. Chunks come on any lane, in any order. */
 final class Inbound {
     private final PackedFlow flow;
+    private final Runnable askSource;
     private final BitSet seenSequences = new BitSet();
 
-    Inbound(PackedFlow flow) {
+    Inbound(PackedFlow flow, Runnable askSource) {
         this.flow = flow;
+        this.askSource = askSource;
+    }
+
+    void askAgain() {
+        askSource.run();
     }
 
     void unpack(Slot slot, int messageBytes, Staging staging) {

@@ -1,15 +1,18 @@
 package io.kvferry.path;
 
-import io.kvferry.fabric.Fabric;
+import io.kvferry.fabric.Nic;
 import io.kvferry.memory.Device;
 import io.kvferry.peer.Message.Grant;
+import java.util.HashMap;
 import java.util.HashSet;
+import java.util.List;
+import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import java.util.concurrent.atomic.AtomicBoolean;
-import java.util.function.LongSupplier;
+import java.util.stream.IntStream;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
@@ -20,45 +23,42 @@ import org.slf4j.LoggerFactory;
  * hit every peer, so the lanes are replaced instead: new flows start on a fresh set, and the old set closes once its
  * own flows have ended.
  */
-public final class PackedPath implements Path {
-    public static final int MAX_LANES = 64;
-    private static final Logger log = LoggerFactory.getLogger(PackedPath.class);
+public final class PackedPath implements AutoCloseable {
+    private record RouteKey(Nic nic, String address) {}
 
-    private final Fabric fabric;
-    private final int laneCount;
-    private final LongSupplier clockNs;
+    public static final int MAX_CHUNK_BYTES = Slot.PAYLOAD_BYTES;
+    private static final Logger log = LoggerFactory.getLogger(PackedPath.class);
+    private static final int MAX_REMEMBERED_ROUTES = 16_384;
+
+    private final Means means;
+    private final List<Nic> laneNics;
     /** Opens, prepares and closes lanes, all of which can block. It owns {@link #devices}. */
     private final ExecutorService keeper = Executors.newSingleThreadExecutor(
             Thread.ofPlatform().name("kvferry-lane-keeper").daemon().factory());
 
     private final Set<Device> devices = new HashSet<>();
+    /** These outlast the lanes. */
+    private final Map<RouteKey, Suspicion> suspicions = new HashMap<>();
+
     private final AtomicBoolean replacementDue = new AtomicBoolean();
     private LaneSet current;
 
-    public PackedPath(Fabric fabric, int laneCount, LongSupplier clockNs) {
-        this.fabric = fabric;
-        this.laneCount = laneCount;
-        this.clockNs = clockNs;
-        current = new LaneSet(fabric, laneCount, clockNs, this::fenceLostPeer);
+    /** Every NIC in use gets a lane, however few are asked for. */
+    PackedPath(Means means, int laneCount) {
+        this.means = means;
+        List<Nic> nics = means.registrar().nicsInUse();
+        laneNics = IntStream.range(0, Math.max(laneCount, nics.size()))
+                .mapToObj(lane -> nics.get(lane % nics.size()))
+                .toList();
+        current = new LaneSet(means, laneNics, this::renewLanes);
     }
 
-    /** A lane keeps one core busy. More move bytes faster, and every GB/s costs a busy GPU a little of its speed. */
-    public static int defaultLaneCount() {
-        return Math.clamp(Math.ceilDiv(Runtime.getRuntime().availableProcessors(), 6), 1, 8);
+    public synchronized int laneCount() {
+        return current.size();
     }
 
-    @Override
-    public String name() {
-        return "packed";
-    }
-
-    @Override
-    public int maxChunkBytes() {
-        return Slot.PAYLOAD_BYTES;
-    }
-
-    @Override
-    public void prepare(Device device) {
+    /** Does the slow set-up for a device now, so that no request pays for it. Blocks. */
+    void prepare(Device device) {
         CompletableFuture.runAsync(
                         () -> {
                             current().prepare(device);
@@ -68,18 +68,29 @@ public final class PackedPath implements Path {
                 .join();
     }
 
-    @Override
-    public synchronized Reception receive(Cargo cargo, Flow.Listener listener) {
+    synchronized Flow receive(Cargo cargo, Flow.Listener listener) {
         return current.receive(cargo, listener);
     }
 
-    @Override
     public synchronized Flow send(Cargo cargo, Grant grant, Flow.Listener listener) {
-        return current.send(cargo, grant, listener);
+        if (suspicions.size() > MAX_REMEMBERED_ROUTES) {
+            suspicions.clear();
+        }
+        return current.send(
+                cargo,
+                grant,
+                listener,
+                (nic, address) -> suspicions.computeIfAbsent(new RouteKey(nic, address), _ -> new Suspicion()));
     }
 
-    @Override
-    public void fenceLostPeer() {
+    /** Takes back whatever a lost peer may still tie up, without harm to other peers' flows. */
+    public synchronized void fenceLostPeer() {
+        if (current.wasUsed()) {
+            renewLanes();
+        }
+    }
+
+    private void renewLanes() {
         if (replacementDue.compareAndSet(false, true) && !keeper.isShutdown()) {
             keeper.execute(this::replaceLanes);
         }
@@ -88,11 +99,11 @@ public final class PackedPath implements Path {
     private void replaceLanes() {
         replacementDue.set(false);
         try {
-            LaneSet fresh = new LaneSet(fabric, laneCount, clockNs, this::fenceLostPeer);
+            LaneSet fresh = new LaneSet(means, laneNics, this::renewLanes);
             var _ = swap(fresh).retire(keeper);
             devices.forEach(fresh::prepare);
         } catch (RuntimeException e) {
-            log.error("Could not renew the fabric endpoints after a lost peer: {}", e.getMessage());
+            log.error("Could not renew the fabric endpoints: {}", e.getMessage());
         }
     }
 

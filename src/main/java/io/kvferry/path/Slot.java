@@ -9,7 +9,7 @@ import java.util.UUID;
  * Room for one message in a lane's staging area: a header, then a packed chunk. The header's ticket is drawn anew for
  * each flow, so it is both the message's credential and its generation: a late or foreign chunk matches nothing.
  */
-record Slot(int tag, long offsetBytes, MemorySegment bytes) {
+record Slot(int tag, long offsetBytes, MemorySegment bytes, long descriptor) {
     /** A cache line, so that the payload stays aligned. */
     static final int HEADER_BYTES = 64;
 
@@ -18,9 +18,9 @@ record Slot(int tag, long offsetBytes, MemorySegment bytes) {
 
     private static final ValueLayout.OfLong FIELD = ValueLayout.JAVA_LONG.withOrder(ByteOrder.LITTLE_ENDIAN);
 
-    static Slot at(int index, MemorySegment staging) {
+    static Slot at(int index, MemorySegment staging, long descriptor) {
         long offsetBytes = (long) index * SIZE_BYTES;
-        return new Slot(index, offsetBytes, staging.asSlice(offsetBytes, SIZE_BYTES));
+        return new Slot(index, offsetBytes, staging.asSlice(offsetBytes, SIZE_BYTES), descriptor);
     }
 
     long payloadOffsetBytes() {

@@ -1,4 +1,4 @@
-/** The ways in which a plan's bytes cross the fabric. */
+/** The two ways in which bytes cross the fabric, direct and packed, and the choice between them. */
 @NullMarked
 package io.kvferry.path;
 

@@ -5,6 +5,7 @@ import io.kvferry.layout.Layout;
 import io.kvferry.layout.Shard;
 import io.kvferry.layout.TokenRange;
 import java.util.List;
+import java.util.Optional;
 
 /**
  * What two nodes say to each other, as JSON whose {@code type} is the record's name. The decode side dials and asks;
@@ -33,16 +34,33 @@ public sealed interface Message {
     /** Leave to send chunks to these endpoints. A chunk without the ticket of a running pull is dropped. */
     record Grant(String ticket, List<String> endpoints) {}
 
+    /** The endpoints with which a pull would read, on the direct path. */
+    record Initiators(String fabric, List<String> endpoints) {}
+
+    /** Part of a pool's segment, as one NIC knows it. Only that NIC believes the address and the key. */
+    record Stretch(int segment, long offsetBytes, long sizeBytes, long address, long key) {}
+
+    /** An offer's blocks from its first token on, and where they can be read. */
+    record Exposure(List<Integer> blocks, List<Outlet> outlets) {
+        public record Outlet(String address, List<Stretch> regions) {}
+    }
+
+    /** What the source can do. Without an exposure, {@code obstacle} says why. */
+    record Reach(String provider, Optional<Exposure> exposure, String obstacle) {}
+
     sealed interface Request extends Message {
         long exchange();
     }
 
     /** Starts a read, which waits for the offer to exist. The lease does not lapse while a read is open. */
-    record Open(long exchange, OfferRef offer) implements Request {}
+    record Open(long exchange, OfferRef offer, Optional<Initiators> initiators) implements Request {}
 
     /** The arguments of the plan, and where to send its chunks. */
     record Send(long exchange, Layout target, List<Shard> share, TokenRange tokens, int chunkBytes, Grant grant)
             implements Request {}
+
+    /** Names an endpoint that has replaced one of the initiators. */
+    record Introduce(long exchange, String endpoint) implements Request {}
 
     /** Asks, after the last byte has landed, whether the offer has been held all along. */
     record Confirm(long exchange) implements Request {}
@@ -59,7 +77,11 @@ public sealed interface Message {
         long exchange();
     }
 
-    record Opened(long exchange, Layout layout, TokenRange tokens, int maxChunkBytes) implements Reply {}
+    /** A pool that cannot be packed has a {@code maxChunkBytes} of 0. */
+    record Opened(long exchange, Layout layout, TokenRange tokens, int maxChunkBytes, Optional<Reach> reach)
+            implements Reply {}
+
+    record Introduced(long exchange, String endpoint) implements Reply {}
 
     /** Answers {@link Confirm}, {@link Release} and {@link Renew}. */
     record Agreed(long exchange) implements Reply {}

@@ -2,7 +2,7 @@ package io.kvferry.peer;
 
 /** An ordered, reliable stream of frames to one other node. Its calls never block. */
 public interface Wire {
-    int MAX_FRAME_BYTES = 1 << 20;
+    int MAX_FRAME_BYTES = 8 << 20;
 
     /** Called on the transport's threads. */
     interface Listener {

@@ -1,6 +1,7 @@
 package io.kvferry.pool;
 
 import io.kvferry.layout.BlockTable;
+import java.util.Arrays;
 
 /** Who holds each block of a pool: nobody, any number of offers, or one pull. */
 public final class BlockHolds {
@@ -16,10 +17,14 @@ public final class BlockHolds {
     }
 
     /** The number of offers, or -1 for a pull. */
-    private final int[] holds;
+    private int[] holds;
 
     BlockHolds(int blocks) {
         holds = new int[blocks];
+    }
+
+    void growTo(int blocks) {
+        holds = Arrays.copyOf(holds, blocks);
     }
 
     /** Takes all of the blocks, or none. */

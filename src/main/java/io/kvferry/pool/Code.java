@@ -36,6 +36,7 @@ public enum Code {
     PEER_RESTARTED,
     PEER_REJECTED,
     PEER_LOST,
+    NO_PATH,
     FABRIC_FAILED,
     MEMORY_FAILED,
     TIMEOUT,

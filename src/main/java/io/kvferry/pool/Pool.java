@@ -10,6 +10,7 @@ import io.kvferry.memory.Copier.Direction;
 import io.kvferry.memory.Device;
 import io.kvferry.memory.Segment;
 import io.kvferry.memory.Staging;
+import io.kvferry.registration.Registration;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
@@ -27,17 +28,25 @@ public final class Pool {
     private final String name;
     private final String address;
     private final Origin origin;
-    private final Layout layout;
     private final List<Segment> segments;
     private final BlockHolds holds;
     private final Gate users = new Gate();
+    private volatile Layout layout;
+    private volatile Registration registration;
 
     /** The segments are on one device, and now belong to the pool. */
-    public Pool(String name, String address, Origin origin, Layout layout, List<Segment> segments) {
+    public Pool(
+            String name,
+            String address,
+            Origin origin,
+            Layout layout,
+            List<Segment> segments,
+            Registration registration) {
         this.name = name;
         this.address = address;
         this.origin = origin;
         this.layout = layout;
+        this.registration = registration;
         this.segments = List.copyOf(segments);
         this.holds = new BlockHolds(layout.blocks());
     }
@@ -57,6 +66,21 @@ public final class Pool {
 
     public Layout layout() {
         return layout;
+    }
+
+    public Registration registration() {
+        return registration;
+    }
+
+    public List<Segment> segments() {
+        return segments;
+    }
+
+    /** No block moves, so transfers under way carry on. Only whoever owns the holds may call this. */
+    public void grow(int blocks, Registration extended) {
+        registration = extended;
+        holds.growTo(blocks);
+        layout = layout.withBlocks(blocks);
     }
 
     public Device device() {
@@ -118,9 +142,5 @@ public final class Pool {
     /** Unmaps the memory on {@code unmapper}, once nobody retains it. */
     public CompletableFuture<Void> close(Executor unmapper) {
         return users.close().thenRunAsync(() -> Segment.closeAll(segments), unmapper);
-    }
-
-    Segment firstSegment() {
-        return segments.getFirst();
     }
 }

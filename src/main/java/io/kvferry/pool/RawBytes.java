@@ -62,7 +62,8 @@ public final class RawBytes implements AutoCloseable {
         // Only for the step, so that a stalled caller cannot keep a freed pool mapped.
         pool.retain();
         try {
-            copier.complete(() -> copier.copy(direction, pool.firstSegment(), positionBytes, 0, 0, 0, lengthBytes, 1));
+            copier.complete(
+                    () -> copier.copy(direction, pool.segments().getFirst(), positionBytes, 0, 0, 0, lengthBytes, 1));
         } finally {
             pool.release();
         }

@@ -1,6 +1,6 @@
 package io.kvferry.transfer;
 
-import io.kvferry.path.Path;
+import io.kvferry.path.Transport;
 import io.kvferry.peer.Addresses.Source;
 import io.kvferry.peer.ClusterKey;
 import io.kvferry.peer.Loss;
@@ -18,15 +18,15 @@ final class Decode {
     private static final Logger log = LoggerFactory.getLogger(Decode.class);
 
     private final Pools pools;
-    private final Path path;
+    private final Transport transport;
     private final EventLog events;
     private final Timeline timeline;
     private final Peers peers;
     private final Ledger<Pull, PullStatus> pulls;
 
-    Decode(Pools pools, Path path, EventLog events, Timeline timeline, ClusterKey key, Wire.Dialer dialer) {
+    Decode(Pools pools, Transport transport, EventLog events, Timeline timeline, ClusterKey key, Wire.Dialer dialer) {
         this.pools = pools;
-        this.path = path;
+        this.transport = transport;
         this.events = events;
         this.timeline = timeline;
         this.peers = new Peers(key, dialer, timeline.conductor(), this::onPeerLost);
@@ -38,7 +38,10 @@ final class Decode {
     }
 
     void pull(String id, PullSpec spec, List<Source> sources, String fingerprint) {
-        pulls.admit(id, fingerprint, () -> new Pull(id, pools.get(spec.pool()), spec, path, timeline, this::onFinal))
+        pulls.admit(
+                        id,
+                        fingerprint,
+                        () -> new Pull(id, pools.get(spec.pool()), spec, transport, timeline, this::onFinal))
                 .ifPresent(pull -> pull.start(sources, spec, peers));
     }
 
@@ -69,7 +72,7 @@ final class Decode {
     private void onPeerLost(Loss loss) {
         if (loss.kind() == Loss.Kind.BROKEN) {
             log.info("Link closed: {}", loss.detail());
-            path.fenceLostPeer();
+            transport.packed().fenceLostPeer();
         }
     }
 }

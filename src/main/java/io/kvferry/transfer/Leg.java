@@ -1,12 +1,8 @@
 package io.kvferry.transfer;
 
-import io.kvferry.layout.BlockTable;
-import io.kvferry.layout.Plan;
-import io.kvferry.layout.Shard;
-import io.kvferry.layout.TokenRange;
-import io.kvferry.path.Cargo;
+import io.kvferry.path.Course;
 import io.kvferry.path.Flow;
-import io.kvferry.path.Path;
+import io.kvferry.path.Transport;
 import io.kvferry.peer.Addresses.Source;
 import io.kvferry.peer.Exchange;
 import io.kvferry.peer.Loss;
@@ -14,9 +10,10 @@ import io.kvferry.peer.Message;
 import io.kvferry.peer.Message.Reader;
 import io.kvferry.peer.Peers;
 import io.kvferry.pool.Code;
-import io.kvferry.pool.Pool;
-import java.util.List;
+import java.util.HashMap;
+import java.util.Map;
 import java.util.Objects;
+import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
 import org.jspecify.annotations.Nullable;
 
@@ -42,6 +39,7 @@ final class Leg implements Exchange.Listener {
     private final Timeline timeline;
     private final Observer observer;
     private final Exchange exchange;
+    private final Map<String, Runnable> introductions = new HashMap<>();
     private Step step = Step.OPENING;
     private Message.@Nullable Opened opened;
     private @Nullable Flow flow;
@@ -54,8 +52,8 @@ final class Leg implements Exchange.Listener {
         this.exchange = peers.begin(source.peer(), this);
     }
 
-    void open() {
-        exchange.send(number -> new Message.Open(number, source.offer()));
+    void open(Optional<Message.Initiators> initiators) {
+        exchange.send(number -> new Message.Open(number, source.offer(), initiators));
     }
 
     void decline() {
@@ -63,27 +61,44 @@ final class Leg implements Exchange.Listener {
         release();
     }
 
-    void receive(Pool pool, BlockTable blocks, List<Shard> share, TokenRange tokens, Path path) {
-        if (share.isEmpty() || tokens.count() == 0) {
-            settle();
-            return;
-        }
-        int chunkBytes = Math.min(path.maxChunkBytes(), opened().maxChunkBytes());
-        Plan plan = new Plan(opened().layout(), pool.layout(), share, tokens, chunkBytes);
-        Path.Reception reception = path.receive(new Cargo(plan, pool, blocks), new Flow.Listener() {
-            @Override
-            public void onArrived() {
-                timeline.execute(Leg.this::confirm);
-            }
-
-            @Override
-            public void onFailed(Throwable cause) {
-                timeline.execute(() -> observer.onFailed(Leg.this, Failure.of(cause)));
-            }
-        });
-        flow = reception.flow();
+    void receive(Transport.Want want, Course course) {
         step = Step.RECEIVING;
-        exchange.send(number -> new Message.Send(number, pool.layout(), share, tokens, chunkBytes, reception.grant()));
+        flow = course.starter().apply(new FlowListener(want));
+    }
+
+    private final class FlowListener implements Flow.Listener {
+        private final Transport.Want want;
+
+        FlowListener(Transport.Want want) {
+            this.want = want;
+        }
+
+        @Override
+        public void onGrant(Message.Grant grant) {
+            timeline.execute(() -> {
+                int chunkBytes = Transport.chunkBytes(want.pool(), opened());
+                exchange.send(number ->
+                        new Message.Send(number, want.pool().layout(), want.share(), want.tokens(), chunkBytes, grant));
+            });
+        }
+
+        @Override
+        public void onArrived() {
+            timeline.execute(Leg.this::confirm);
+        }
+
+        @Override
+        public void onNewEndpoint(String address, Runnable whenIntroduced) {
+            timeline.execute(() -> {
+                introductions.put(address, whenIntroduced);
+                exchange.send(number -> new Message.Introduce(number, address));
+            });
+        }
+
+        @Override
+        public void onFailed(Throwable cause) {
+            timeline.execute(() -> observer.onFailed(Leg.this, Failure.of(cause)));
+        }
     }
 
     private void confirm() {
@@ -103,6 +118,8 @@ final class Leg implements Exchange.Listener {
                 step = Step.OPENED;
                 observer.onProgress();
             }
+            case Message.Introduced introduced
+            when introductions.remove(introduced.endpoint()) instanceof Runnable resume -> resume.run();
             case Message.Agreed _
             when step == Step.CONFIRMING || step == Step.DECLINING -> {
                 settle();
@@ -118,7 +135,7 @@ final class Leg implements Exchange.Listener {
     }
 
     /** What happens to the offer from here on cannot change the bytes that were taken from it. */
-    private void settle() {
+    void settle() {
         step = Step.SETTLED;
         exchange.stopListening();
     }
@@ -148,7 +165,7 @@ final class Leg implements Exchange.Listener {
         }
         return switch (step) {
             case OPENING -> "the offer to be made and complete";
-            case RECEIVING -> "chunks";
+            case RECEIVING -> "its bytes";
             default -> "the source's confirmation";
         };
     }

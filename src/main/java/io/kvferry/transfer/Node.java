@@ -1,6 +1,6 @@
 package io.kvferry.transfer;
 
-import io.kvferry.path.Path;
+import io.kvferry.path.Transport;
 import io.kvferry.peer.Addresses;
 import io.kvferry.peer.Addresses.Source;
 import io.kvferry.peer.ClusterKey;
@@ -11,6 +11,7 @@ import io.kvferry.pool.Ids;
 import io.kvferry.pool.Pool;
 import io.kvferry.pool.Pools;
 import io.kvferry.pool.Problem;
+import io.kvferry.registration.Registration;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Optional;
@@ -33,14 +34,14 @@ public final class Node {
     private final Prefill prefill;
     private final Decode decode;
 
-    public Node(String id, ClusterKey key, Path path, Wire.Dialer dialer, Timeline timeline) {
+    public Node(String id, ClusterKey key, Transport transport, Wire.Dialer dialer, Timeline timeline) {
         this.id = id;
         this.key = key;
         this.addresses = new Addresses(key);
         this.timeline = timeline;
         events = new EventLog(id, timeline);
-        prefill = new Prefill(pools, path, events, timeline);
-        decode = new Decode(pools, path, events, timeline, key, dialer);
+        prefill = new Prefill(pools, transport, events, timeline);
+        decode = new Decode(pools, transport, events, timeline, key, dialer);
     }
 
     public String id() {
@@ -113,6 +114,10 @@ public final class Node {
             pools.add(pool);
             return pool;
         });
+    }
+
+    CompletableFuture<Void> growPool(Pool pool, int blocks, Registration extended) {
+        return CompletableFuture.runAsync(() -> pool.grow(blocks, extended), timeline.conductor());
     }
 
     CompletableFuture<Pool> removeIdlePool(String nameOrAddress) {

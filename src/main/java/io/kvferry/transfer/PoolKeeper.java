@@ -3,11 +3,12 @@ package io.kvferry.transfer;
 import io.kvferry.layout.Layout;
 import io.kvferry.memory.Device;
 import io.kvferry.memory.Segment;
-import io.kvferry.path.Path;
+import io.kvferry.path.Transport;
 import io.kvferry.pool.Code;
 import io.kvferry.pool.Ids;
 import io.kvferry.pool.Pool;
 import io.kvferry.pool.Problem;
+import io.kvferry.registration.Registration;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ExecutorService;
@@ -21,7 +22,7 @@ public final class PoolKeeper implements AutoCloseable {
     private static final Logger log = LoggerFactory.getLogger(PoolKeeper.class);
 
     private final Node node;
-    private final Path path;
+    private final Transport transport;
     private final Supplier<String> newAddress;
     /** One at a time, so that two requests are never promised the same free memory. */
     private final ExecutorService allocator = Executors.newSingleThreadExecutor(
@@ -30,9 +31,9 @@ public final class PoolKeeper implements AutoCloseable {
     private final ExecutorService unmapper = Executors.newThreadPerTaskExecutor(
             Thread.ofPlatform().name("kvferry-unmapper").daemon().factory());
 
-    public PoolKeeper(Node node, Path path, Supplier<String> newAddress) {
+    public PoolKeeper(Node node, Transport transport, Supplier<String> newAddress) {
         this.node = node;
-        this.path = path;
+        this.transport = transport;
         this.newAddress = newAddress;
     }
 
@@ -60,6 +61,12 @@ public final class PoolKeeper implements AutoCloseable {
         return add(Ids.require("a pool's name", name), new Pool.Attached(), layout, segments);
     }
 
+    /** Blocks. The engine has given the pool's segments the memory for these blocks. */
+    public void grow(Pool pool, int blocks) {
+        node.growPool(pool, blocks, transport.extend(pool)).join();
+        log.info("Pool {} has grown to {} blocks", pool.name(), blocks);
+    }
+
     /** Frees an allocated pool that has no offers or pulls. */
     public CompletableFuture<Void> free(String nameOrAddress) {
         // A caller that hangs up cancels its future, which must not skip the unmapping.
@@ -72,15 +79,22 @@ public final class PoolKeeper implements AutoCloseable {
     }
 
     private Pool add(String name, Pool.Origin origin, Layout layout, List<Segment> segments) {
-        Pool pool = new Pool(name, newAddress.get(), origin, layout, segments);
-        path.prepare(pool.device());
+        Registration registration = transport.prepare(name, segments);
+        Pool pool = new Pool(name, newAddress.get(), origin, layout, segments, registration);
         node.addPool(pool).join();
         log.info(
-                "Pool {} is ready: {} blocks, {} bytes in {}",
+                "Pool {} is ready: {} blocks, {} bytes in {}, {}",
                 name,
                 layout.blocks(),
                 layout.sizeBytes(),
-                pool.device());
+                pool.device(),
+                registration
+                        .strategy()
+                        .map(how -> "direct by %s on %s".formatted(how, registration.nics()))
+                        .orElse("packed only"));
+        if (transport.isRdma() && !registration.reason().isEmpty()) {
+            log.warn("Pool {} has fallen back: {}", name, registration.reason());
+        }
         return pool;
     }
 

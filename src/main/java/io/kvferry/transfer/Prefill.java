@@ -1,6 +1,6 @@
 package io.kvferry.transfer;
 
-import io.kvferry.path.Path;
+import io.kvferry.path.Transport;
 import io.kvferry.peer.Link;
 import io.kvferry.peer.Loss;
 import io.kvferry.peer.Message;
@@ -22,7 +22,7 @@ final class Prefill implements Link.Handler, Offer.Observer {
             new Failure(Code.POOL_CLOSED, "the source's pool has closed: it was freed, or its engine has gone");
 
     private final Pools pools;
-    private final Path path;
+    private final Transport transport;
     private final EventLog events;
     private final Timeline timeline;
     private final Ledger<Offer, OfferStatus> offers;
@@ -32,9 +32,9 @@ final class Prefill implements Link.Handler, Offer.Observer {
 
     private final Set<Link> linksSentTo = new HashSet<>();
 
-    Prefill(Pools pools, Path path, EventLog events, Timeline timeline) {
+    Prefill(Pools pools, Transport transport, EventLog events, Timeline timeline) {
         this.pools = pools;
-        this.path = path;
+        this.transport = transport;
         this.events = events;
         this.timeline = timeline;
         this.offers = new Ledger<>("offer", OfferStatus::cancelledUnseen, timeline);
@@ -116,15 +116,16 @@ final class Prefill implements Link.Handler, Offer.Observer {
     private void answer(Link link, Message.Request request, Optional<Read> read) {
         switch (request) {
             case Message.Open open -> {
-                Read fresh = new Read(link, open);
+                Read fresh = new Read(link, open, transport, timeline);
                 reads.add(fresh);
                 serve(fresh);
             }
             case Message.Send send ->
                 read.ifPresent(found -> {
                     linksSentTo.add(link);
-                    found.send(send, path, cause -> timeline.execute(() -> reads.refuse(found, atSource(cause))));
+                    found.send(send, cause -> timeline.execute(() -> reads.refuse(found, atSource(cause))));
                 });
+            case Message.Introduce introduce -> read.ifPresent(found -> found.introduce(introduce.endpoint()));
             case Message.Confirm _ -> read.ifPresent(Read::confirm);
             case Message.Abandon _ -> read.ifPresent(this::abandon);
             case Message.Release release -> {
@@ -145,7 +146,7 @@ final class Prefill implements Link.Handler, Offer.Observer {
     /** Opens the read, refuses it, or leaves it to wait for its offer. */
     private void serve(Read read) {
         try {
-            findHeld(read.ref()).ifPresent(offer -> read.openIfComplete(offer, path));
+            findHeld(read.ref()).ifPresent(read::openIfComplete);
         } catch (Problem gone) {
             reads.refuse(read, Failure.of(gone));
         }
@@ -213,7 +214,7 @@ final class Prefill implements Link.Handler, Offer.Observer {
             log.warn("Link refused: {}", loss.detail());
         }
         if (linksSentTo.remove(link)) {
-            path.fenceLostPeer();
+            transport.packed().fenceLostPeer();
         }
     }
 }

@@ -5,8 +5,10 @@ import io.kvferry.layout.Coverage;
 import io.kvferry.layout.Layout;
 import io.kvferry.layout.Shard;
 import io.kvferry.layout.TokenRange;
-import io.kvferry.path.Path;
+import io.kvferry.path.Course;
+import io.kvferry.path.Transport;
 import io.kvferry.peer.Addresses.Source;
+import io.kvferry.peer.Message.Initiators;
 import io.kvferry.peer.Peers;
 import io.kvferry.pool.BlockHolds.Holder;
 import io.kvferry.pool.Code;
@@ -14,6 +16,7 @@ import io.kvferry.pool.Pool;
 import io.kvferry.pool.Problem;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Future;
 import java.util.function.Consumer;
@@ -29,26 +32,30 @@ final class Pull implements Transfer<PullStatus>, Leg.Observer {
     private final String id;
     private final Pool pool;
     private final BlockTable blocks;
-    private final Path path;
+    private final Transport transport;
     private final Timeline timeline;
     private final Consumer<Pull> onFinal;
     private final List<Leg> legs = new ArrayList<>();
+    private final Optional<Initiators> initiators;
     private final long startedAtMs;
     private final Future<?> timer;
 
     private @Nullable TokenRange tokens;
+    private @Nullable String path;
+    private @Nullable String pathReason;
     /** Decided, though perhaps not yet shown. */
     private @Nullable Outcome outcome;
 
     private boolean drained;
 
-    Pull(String id, Pool pool, PullSpec spec, Path path, Timeline timeline, Consumer<Pull> onFinal) {
+    Pull(String id, Pool pool, PullSpec spec, Transport transport, Timeline timeline, Consumer<Pull> onFinal) {
         this.id = id;
         this.pool = pool;
-        this.path = path;
+        this.transport = transport;
         this.timeline = timeline;
         this.onFinal = onFinal;
         blocks = pool.blockTable(spec.firstToken(), spec.blocks());
+        initiators = transport.direct().initiatorsFor(pool);
         pool.holds().take(blocks, Holder.PULL);
         pool.retain();
         startedAtMs = timeline.nowMs();
@@ -57,7 +64,7 @@ final class Pull implements Transfer<PullStatus>, Leg.Observer {
 
     void start(List<Source> sources, PullSpec spec, Peers peers) {
         sources.forEach(source -> legs.add(new Leg(source, spec.reader(), peers, timeline, this)));
-        legs.forEach(declines() ? Leg::decline : Leg::open);
+        legs.forEach(declines() ? Leg::decline : leg -> leg.open(initiators));
     }
 
     private boolean declines() {
@@ -88,10 +95,31 @@ final class Pull implements Transfer<PullStatus>, Leg.Observer {
         List<List<Shard>> shares =
                 Problem.unlessFitting(Code.LAYOUT_MISMATCH, () -> Coverage.divide(pool.layout(), layouts));
         TokenRange wanted = wantedTokens();
-        tokens = wanted;
+        List<Course> courses = new ArrayList<>();
+        List<Runnable> starts = new ArrayList<>();
         for (int i = 0; i < legs.size(); i++) {
-            legs.get(i).receive(pool, blocks, shares.get(i), wanted, path);
+            Leg leg = legs.get(i);
+            Transport.Want want = new Transport.Want(pool, blocks, shares.get(i), wanted, initiators);
+            if (want.share().isEmpty() || wanted.count() == 0) {
+                starts.add(leg::settle);
+            } else {
+                Course course = transport.choose(want, leg.opened());
+                courses.add(course);
+                starts.add(() -> leg.receive(want, course));
+            }
         }
+        tokens = wanted;
+        path = courses.stream()
+                .map(Course::path)
+                .distinct()
+                .reduce((_, _) -> "mixed")
+                .orElse("packed");
+        pathReason = courses.stream()
+                .map(Course::reason)
+                .filter(reason -> !reason.isEmpty())
+                .findFirst()
+                .orElse(null);
+        starts.forEach(Runnable::run);
     }
 
     private TokenRange wantedTokens() {
@@ -186,7 +214,8 @@ final class Pull implements Transfer<PullStatus>, Leg.Observer {
                 id,
                 shown.state(),
                 pool.name(),
-                tokens == null ? null : path.name(),
+                path,
+                pathReason,
                 tokens == null ? null : tokens.end(),
                 copiedBytes(),
                 timeline.nowMs() - startedAtMs,

@@ -12,7 +12,9 @@ import java.net.http.HttpRequest.BodyPublishers;
 import java.net.http.HttpResponse;
 import java.net.http.HttpResponse.BodyHandlers;
 import java.nio.charset.StandardCharsets;
+import java.nio.file.Path;
 import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.UUID;
@@ -20,10 +22,13 @@ import java.util.stream.Stream;
 import tools.jackson.databind.JsonNode;
 import tools.jackson.databind.json.JsonMapper;
 
-/** A whole node in this JVM, on real sockets and real libfabric, and the calls that tests make to it. */
+/** A whole node, as a rule in this JVM, and the calls that tests make to it. */
 public final class TestNode implements AutoCloseable {
     static final JsonMapper JSON = new JsonMapper();
     static final String WAIT = "?wait_ms=60000";
+    /** A folder with no /sys or /proc, so that this host's own devices and kernel make no difference. */
+    private static final Path EMPTY_HOST = Path.of("target").toAbsolutePath();
+
     private static final HttpClient HTTP =
             HttpClient.newBuilder().version(HttpClient.Version.HTTP_1_1).build();
 
@@ -63,18 +68,32 @@ public final class TestNode implements AutoCloseable {
         static final TestNode DECODE = new TestNode("--kvferry.fabric.endpoints=3");
     }
 
-    private final Server server;
+    private final Runnable stop;
     private final URI url;
     private final List<String> headers = new ArrayList<>();
+    private String memory = "host";
 
     TestNode(String... properties) {
-        List<String> all = new ArrayList<>(List.of(properties));
-        all.addAll(List.of("--kvferry.fabric.provider=tcp", "--logging.level.io.kvferry=error"));
-        if (Stream.of(properties).noneMatch(property -> property.startsWith("--server.port"))) {
-            all.add("--server.port=0");
-        }
-        server = Server.start(all.toArray(String[]::new));
+        Map<String, String> all = new HashMap<>(Map.of(
+                "--kvferry.fabric.provider", "tcp", "--logging.level.io.kvferry", "error", "--server.port", "0"));
+        Stream.of(properties).map(property -> property.split("=", 2)).forEach(pair -> all.put(pair[0], pair[1]));
+        Server server =
+                Server.start(all.entrySet().stream().map(Object::toString).toArray(String[]::new));
+        stop = server::close;
         url = server.url();
+    }
+
+    /** A node that someone else runs. */
+    TestNode(URI url) {
+        this.url = url;
+        stop = () -> {};
+    }
+
+    static TestNode onEfa(String... properties) {
+        return new TestNode(Stream.concat(
+                        Stream.of("--kvferry.fabric.provider=efa", "--kvferry.host-root=" + EMPTY_HOST),
+                        Stream.of(properties))
+                .toArray(String[]::new));
     }
 
     public static TestNode prefill() {
@@ -91,6 +110,21 @@ public final class TestNode implements AutoCloseable {
 
     public URI url() {
         return url;
+    }
+
+    TestNode loadingInto(String where) {
+        memory = where;
+        return this;
+    }
+
+    /** One of the counters in /v1/node, for each NIC. */
+    long[] perNic(String counter) {
+        return get("/v1/node")
+                .json()
+                .at("/fabric/nics")
+                .valueStream()
+                .mapToLong(nic -> nic.get(counter).asLong())
+                .toArray();
     }
 
     TestNode sendingToken(String token) {
@@ -191,7 +225,9 @@ public final class TestNode implements AutoCloseable {
 
     /** Allocates a copy of the pool, and returns its address. */
     String load(DensePool pool) {
-        String address = call("PUT", "/v1/pools/" + newId(), describe(pool)).text("/address");
+        Answer allocated = call("PUT", "/v1/pools/" + newId(), TwoPools.with(describe(pool), "memory", memory));
+        assertThat(allocated.status()).as("%s", allocated.json()).isEqualTo(200);
+        String address = allocated.text("/address");
         write(address, pool.bytes);
         return address;
     }
@@ -206,6 +242,6 @@ public final class TestNode implements AutoCloseable {
 
     @Override
     public void close() {
-        server.close();
+        stop.run();
     }
 }

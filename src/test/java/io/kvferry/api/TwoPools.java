@@ -10,8 +10,9 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Random;
+import java.util.stream.IntStream;
 
-/** A pool of noise on each of two nodes, with 16 blocks of 4 tokens. */
+/** A pool of noise on each of two nodes, by default with 16 blocks of 4 tokens. */
 final class TwoPools {
     static final Format FORMAT = new Format("test", 3, 4, 2, "bf16", 32);
 
@@ -27,12 +28,45 @@ final class TwoPools {
     }
 
     TwoPools(TestNode prefill, TestNode decode, Format format) {
+        this(prefill, decode, format, 16, 4);
+    }
+
+    TwoPools(TestNode prefill, TestNode decode, Format format, int blocks, int blockTokens) {
         this.prefill = prefill;
         this.decode = decode;
-        source = new DensePool(format, format.whole(), 16, 4, "LBHNK", new Random(1));
-        target = new DensePool(format, format.whole(), 16, 4, "LBHNK", new Random(2));
+        source = new DensePool(format, format.whole(), blocks, blockTokens, "LBHNK", new Random(1));
+        target = new DensePool(format, format.whole(), blocks, blockTokens, "LBHNK", new Random(2));
         sourcePool = prefill.load(source);
         targetPool = decode.load(target);
+    }
+
+    /** Pools in which each block is one fragment. */
+    static TwoPools ofFragments(TestNode prefill, TestNode decode, int count, int sizeBytes) {
+        return new TwoPools(prefill, decode, new Format("test", 1, 1, 1, "x", sizeBytes), count, 1);
+    }
+
+    List<Integer> all() {
+        return IntStream.range(0, source.blocks).boxed().toList();
+    }
+
+    /** Starts to move all blocks, in reverse so that no two join. Returns the pull's path. */
+    String startReversing() {
+        String id = TestNode.newId();
+        decode.pull(id, pullOf(all().reversed(), offer(all()), "timeout_ms", 60_000))
+                .state();
+        return "/v1/decode/pulls/" + id;
+    }
+
+    TestNode.Answer assertReversed(String pullPath) {
+        TestNode.Answer pull = decode.get(pullPath + TestNode.WAIT);
+        assertThat(pull.state()).as("%s", pull.json()).isEqualTo("done");
+        assertThat(pull.json().path("bytes").asLong()).isEqualTo(source.bytes.length);
+        assertMoved(all(), all().reversed(), 0, source.blocks * source.blockTokens);
+        return pull;
+    }
+
+    TestNode.Answer reverse() {
+        return assertReversed(startReversing());
     }
 
     Map<String, Object> offerOf(List<Integer> blocks, Object... moreFields) {

@@ -2,7 +2,10 @@ package io.kvferry.path;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import io.kvferry.fabric.Domain;
 import io.kvferry.fabric.Endpoint;
+import io.kvferry.fabric.Fabric;
+import io.kvferry.fabric.Nic;
 import io.kvferry.fabric.TestFabric;
 import io.kvferry.layout.BlockTable;
 import io.kvferry.layout.Format;
@@ -12,6 +15,7 @@ import io.kvferry.memory.Host;
 import io.kvferry.memory.Segment;
 import io.kvferry.peer.Message.Grant;
 import io.kvferry.pool.Pool;
+import io.kvferry.registration.Registration;
 import java.lang.foreign.ValueLayout;
 import java.util.ArrayList;
 import java.util.List;
@@ -28,30 +32,32 @@ class PackedPathTest {
     private static final Layout LAYOUT = Layout.dense(FORMAT, FORMAT.whole(), 32, 16, "LBHNK");
 
     private final AtomicLong skippedNs = new AtomicLong();
-    private final PackedPath source = new PackedPath(TestFabric.tcp(), 1, () -> System.nanoTime() + skippedNs.get());
-    private final PackedPath target = new PackedPath(TestFabric.tcp(), 1, System::nanoTime);
+    private final PackedPath source =
+            TestFabric.transport(() -> System.nanoTime() + skippedNs.get()).packed();
+    private final PackedPath target = TestFabric.transport(System::nanoTime).packed();
     private final List<End> ends = new ArrayList<>();
 
     private final class End implements Flow.Listener {
         final Segment memory = Host.MEMORY.allocate(LAYOUT.sizeBytes());
-        final Pool pool = new Pool("p", "address", new Pool.Attached(), LAYOUT, List.of(memory));
+        final Pool pool = new Pool("p", "address", new Pool.Attached(), LAYOUT, List.of(memory), Registration.none(""));
         final CompletableFuture<Void> outcome = new CompletableFuture<>();
         final Cargo cargo;
         Flow flow;
+        Grant granted;
 
         End(int fill) {
             memory.bytes().fill((byte) fill);
             BlockTable blocks =
                     pool.blockTable(0, IntStream.range(0, 32).boxed().toList());
-            Plan plan = new Plan(LAYOUT, LAYOUT, List.of(LAYOUT.shard()), blocks.capacity(), source.maxChunkBytes());
+            Plan plan =
+                    new Plan(LAYOUT, LAYOUT, List.of(LAYOUT.shard()), blocks.capacity(), PackedPath.MAX_CHUNK_BYTES);
             cargo = new Cargo(plan, pool, blocks);
             ends.add(this);
         }
 
         Grant receive() {
-            Path.Reception reception = target.receive(cargo, this);
-            flow = reception.flow();
-            return reception.grant();
+            flow = target.receive(cargo, this);
+            return granted;
         }
 
         End sendTo(Grant grant) {
@@ -72,6 +78,11 @@ class PackedPathTest {
                             .filter(at -> bytes[at] != fill)
                             .findFirst())
                     .isEmpty();
+        }
+
+        @Override
+        public void onGrant(Grant given) {
+            granted = given;
         }
 
         @Override
@@ -114,7 +125,10 @@ class PackedPathTest {
 
     @Test
     void anEndpointThatNeverAnswersDelaysNoOtherAndFailsItsOwnFlow() {
-        try (Endpoint frozen = TestFabric.tcp().openEndpoint()) {
+        Fabric tcp = TestFabric.tcp();
+        Nic loopback = tcp.nics().getFirst();
+        try (Domain domain = tcp.open(loopback, loopback.messages());
+                Endpoint frozen = domain.openEndpoint()) {
             End healthy = new End(0);
             Grant grant = healthy.receive();
             End stuck = new End(1).sendTo(new Grant(grant.ticket(), List.of(frozen.address())));

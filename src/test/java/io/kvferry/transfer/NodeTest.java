@@ -9,7 +9,7 @@ import io.kvferry.layout.Format;
 import io.kvferry.layout.Layout;
 import io.kvferry.memory.Host;
 import io.kvferry.memory.Segment;
-import io.kvferry.path.PackedPath;
+import io.kvferry.path.Transport;
 import io.kvferry.peer.Addresses;
 import io.kvferry.peer.ClusterKey;
 import io.kvferry.peer.Message.Reader;
@@ -17,7 +17,7 @@ import io.kvferry.peer.Peer;
 import io.kvferry.peer.Wire;
 import io.kvferry.pool.Code;
 import io.kvferry.pool.Pool;
-import java.lang.foreign.MemorySegment;
+import io.kvferry.registration.Registration;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
@@ -36,7 +36,7 @@ class NodeTest {
     private final Pipe toPrefill = new Pipe();
     private final Pipe toDecode = new Pipe();
     private final List<PoolKeeper> keepers = new ArrayList<>();
-    private final List<PackedPath> paths = new ArrayList<>();
+    private final List<Transport> paths = new ArrayList<>();
     private final List<Conductor> conductors = new ArrayList<>();
     private Node prefill = start("prefill", "token", "token");
     private final Node decode = start("decode", "token", "token");
@@ -66,7 +66,7 @@ class NodeTest {
 
     private Node start(String id, String token, String addressToken) {
         Conductor conductor = new Conductor();
-        PackedPath path = new PackedPath(TestFabric.tcp(), 1, System::nanoTime);
+        Transport path = TestFabric.transport(System::nanoTime);
         Node node = new Node(id, new ClusterKey(token), path, this::dial, new Timeline(conductor, clockNs::get));
         Addresses addresses = new Addresses(new ClusterKey(addressToken));
         PoolKeeper keeper = new PoolKeeper(node, path, () -> addresses.forNewPool(new Peer(id, "127.0.0.1", 1)));
@@ -90,7 +90,7 @@ class NodeTest {
     @AfterEach
     void close() {
         keepers.forEach(PoolKeeper::close);
-        paths.forEach(PackedPath::close);
+        paths.forEach(Transport::close);
         conductors.forEach(Conductor::shutdown);
     }
 
@@ -160,8 +160,9 @@ class NodeTest {
     void aPoolIsUnmappedEvenIfWhoeverFreedItHasHungUp() {
         CompletableFuture<Void> unmapped = new CompletableFuture<>();
         Layout layout = Layout.dense(FORMAT, FORMAT.whole(), 1, 1, "LBHNK");
-        Segment memory = new Segment(Host.MEMORY, MemorySegment.NULL, () -> unmapped.complete(null));
-        decode.addPool(new Pool("freed", "~", new Pool.Allocated("LBHNK"), layout, List.of(memory)))
+        Segment memory = new Segment(Host.MEMORY, Segment.Kind.PLAIN, 0, 0, () -> unmapped.complete(null));
+        decode.addPool(new Pool(
+                        "freed", "~", new Pool.Allocated("LBHNK"), layout, List.of(memory), Registration.none("")))
                 .join();
         CompletableFuture<Void> hungUp = new CompletableFuture<>();
         conductors.getLast().execute(hungUp::join);

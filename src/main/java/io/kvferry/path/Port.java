@@ -1,0 +1,89 @@
+package io.kvferry.path;
+
+import io.kvferry.fabric.Domain;
+import io.kvferry.fabric.Endpoint;
+import io.kvferry.fabric.FabricException;
+import java.util.concurrent.TimeUnit;
+import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/** The place of one endpoint on a NIC. It is empty while the NIC refuses to have one, and keeps trying. */
+final class Port {
+    private static final Logger log = LoggerFactory.getLogger(Port.class);
+    private static final long REOPEN_NS = TimeUnit.SECONDS.toNanos(1);
+
+    private final Domain domain;
+    private volatile @Nullable Endpoint endpoint;
+    private String outage = "";
+    private long emptySinceNs;
+    /** Its endpoint would not close, so nothing that was posted on it can ever be called finished. */
+    private boolean isWedged;
+
+    Port(Domain domain) {
+        this.domain = domain;
+        open(0);
+    }
+
+    /** Other threads may ask for its address. */
+    @Nullable
+    Endpoint endpoint() {
+        return endpoint;
+    }
+
+    /** Why it is empty. */
+    String outage() {
+        return outage;
+    }
+
+    /** Returns whether the old endpoint's operations are over. */
+    boolean replace(long nowNs) {
+        if (close()) {
+            open(nowNs);
+        }
+        return !isWedged;
+    }
+
+    /** Returns whether the old endpoint's operations are over. */
+    boolean closeUntilLater(String cause, long nowNs) {
+        noteOutage(cause, nowNs);
+        return close();
+    }
+
+    void reopenIfDue(long nowNs) {
+        if (endpoint == null && !isWedged && nowNs - emptySinceNs > REOPEN_NS) {
+            open(nowNs);
+        }
+    }
+
+    boolean close() {
+        Endpoint old = endpoint;
+        endpoint = null;
+        try {
+            if (old != null) {
+                old.close();
+            }
+        } catch (FabricException e) {
+            isWedged = true;
+            outage = String.valueOf(e.getMessage());
+            log.error("Pulls with reads on {} cannot end until this node restarts: {}", domain.nic(), outage);
+        }
+        return !isWedged;
+    }
+
+    private void open(long nowNs) {
+        try {
+            endpoint = domain.openEndpoint();
+        } catch (FabricException e) {
+            noteOutage(String.valueOf(e.getMessage()), nowNs);
+        }
+    }
+
+    private void noteOutage(String cause, long nowNs) {
+        if (!cause.equals(outage)) {
+            log.warn("{} is out of use: {}", domain.nic(), cause);
+        }
+        outage = cause;
+        emptySinceNs = nowNs;
+    }
+}

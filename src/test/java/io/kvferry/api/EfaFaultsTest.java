@@ -1,0 +1,149 @@
+package io.kvferry.api;
+
+import static io.kvferry.api.TestNode.WAIT;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.kvferry.api.TestNode.Answer;
+import io.kvferry.api.TransportTest.Fragment;
+import io.kvferry.fabric.EfaDouble;
+import io.kvferry.fabric.EfaDouble.Fault;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.function.BooleanSupplier;
+import java.util.stream.LongStream;
+import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.Tag;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.extension.RegisterExtension;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.EnumSource;
+
+/** NICs that fail, in each way that they can, on the double of efa. */
+@Tag("doubles")
+class EfaFaultsTest {
+    @RegisterExtension
+    final EfaDouble efa = new EfaDouble();
+
+    private final List<TestNode> nodes = new ArrayList<>();
+
+    private TestNode start(String... properties) {
+        nodes.add(TestNode.onEfa(properties));
+        return nodes.getLast();
+    }
+
+    @AfterEach
+    void everythingIsLetGo() {
+        nodes.reversed().forEach(TestNode::close);
+        assertThat(efa.count("regions")).isZero();
+    }
+
+    private static TwoPools pools(TestNode prefill, TestNode decode, Fragment fragment) {
+        return TwoPools.ofFragments(prefill, decode, (16 << 20) / fragment.sizeBytes, fragment.sizeBytes);
+    }
+
+    @ParameterizedTest
+    @CsvSource({
+        "LARGE, ERRORS, 100",
+        "LARGE, SILENT, 100",
+        "LARGE, REFUSING, 100",
+        "LARGE, REMOVED, 100",
+        "LARGE, REFUSING, 0",
+        "SMALL, ERRORS, 1",
+        "SMALL, SILENT, 1",
+        "SMALL, REFUSING, 1",
+        "SMALL, REMOVED, 1"
+    })
+    void whenANicFailsTheOtherFinishesItsShare(Fragment fragment, Fault fault, int afterOperations) {
+        TwoPools pools = pools(start(), start(), fragment);
+        efa.set(1, "fault_after", afterOperations);
+        efa.set(1, "fault", fault.number);
+
+        do {
+            pools.decode.write(pools.targetPool, new byte[pools.target.bytes.length]);
+            assertThat(pools.reverse().text("/path")).isEqualTo(fragment == Fragment.LARGE ? "direct" : "packed");
+        } while (efa.count("fault_after") > 0);
+
+        pools.decode.write(pools.targetPool, new byte[pools.target.bytes.length]);
+        pools.reverse();
+    }
+
+    @ParameterizedTest
+    @CsvSource({"LARGE, efa0, ''", "LARGE, '', efa0", "SMALL, efa0, ''", "SMALL, '', efa0"})
+    void nodesWithUnequalNicsPairOff(Fragment fragment, String sourceNics, String targetNics) {
+        TwoPools pools = pools(
+                start("--kvferry.fabric.nics=" + sourceNics), start("--kvferry.fabric.nics=" + targetNics), fragment);
+
+        assertThat(pools.reverse().text("/path")).isEqualTo(fragment == Fragment.LARGE ? "direct" : "packed");
+    }
+
+    @ParameterizedTest
+    @EnumSource
+    void aLoneNicGoesRoundThePeersDeadOne(Fragment fragment) {
+        TwoPools pools = pools(start(), start("--kvferry.fabric.nics=efa1"), fragment);
+        efa.set(0, "fault", Fault.ERRORS.number);
+
+        pools.reverse();
+    }
+
+    @ParameterizedTest
+    @EnumSource
+    void withNoNicLeftAPullFailsWithTheCauseAndTheNextOneWorksOnceOneIsBack(Fragment fragment) {
+        TwoPools pools = pools(start(), start(), fragment);
+        efa.set("fault", Fault.ERRORS.number);
+
+        pools.decode.get(pools.startReversing() + WAIT).assertFailed("fabric_failed", "efa status 13");
+
+        efa.set(1, "fault", Fault.WORKING.number);
+        pools.reverse();
+    }
+
+    @Test
+    void aCancelledPullIsFencedThoughItsReadsHangAndItsNeighbourIsNotHarmed() {
+        TestNode prefill = start();
+        TestNode decode = start();
+        TwoPools cancelled = TwoPools.ofFragments(prefill, decode, 5, 4096);
+        TwoPools neighbour = TwoPools.ofFragments(prefill, decode, 7, 4096);
+        efa.set("fault", Fault.SILENT.number);
+        String doomed = cancelled.startReversing();
+        await(() -> efa.count("in_flight") == 5);
+        String spared = neighbour.startReversing();
+        await(() -> efa.count("in_flight") >= 12);
+
+        Answer last = decode.delete(doomed + WAIT);
+        efa.set("fault", Fault.WORKING.number);
+
+        assertThat(last.state()).isEqualTo("cancelled");
+        neighbour.assertReversed(spared);
+        cancelled.assertNothingElseChanged();
+    }
+
+    @Test
+    void aNicThatFailsItsSelfTestIsLeftOut() {
+        efa.set(0, "fault", Fault.ERRORS.number);
+
+        TwoPools pools = pools(start(), start(), Fragment.LARGE);
+
+        assertThat(pools.reverse().text("/path")).isEqualTo("direct");
+        assertThat(pools.decode.get("/v1/node").json().at("/fabric/nics").findValuesAsString("name"))
+                .containsExactly("efa1");
+        assertThat(LongStream.of(pools.decode.perNic("failures"))).containsOnly(0L);
+    }
+
+    @Test
+    void nodesOnDifferentFabricsPack() {
+        TestNode direct = start();
+        efa.set("direct", 0);
+
+        Answer pull = TwoPools.ofFragments(direct, start(), 10, 8192).reverse();
+
+        assertThat(pull.text("/path_reason")).isEqualTo("the source reads over efa-direct, and this node over efa");
+    }
+
+    private static void await(BooleanSupplier condition) {
+        while (!condition.getAsBoolean()) {
+            assertThat(Thread.interrupted()).isFalse();
+            Thread.onSpinWait();
+        }
+    }
+}

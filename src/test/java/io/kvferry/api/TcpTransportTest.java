@@ -1,0 +1,60 @@
+package io.kvferry.api;
+
+import static io.kvferry.api.TestNode.WAIT;
+import static io.kvferry.api.TestNode.newId;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.kvferry.api.TestNode.Answer;
+import java.util.List;
+import org.junit.jupiter.api.Test;
+
+/** The transport tests on tcp, and those that need to start and stop nodes. */
+class TcpTransportTest extends TransportTest {
+    TcpTransportTest() {
+        super(TestNode.prefill(), TestNode.decode(), Scale.FULL);
+    }
+
+    @Test
+    void aRequestArrivesAndItsOfferIsReleased() {
+        TwoPools pools = new TwoPools();
+        String source = pools.offer(List.of(7, 3, 9), "tokens", 10);
+
+        Answer pull = pools.pull(List.of(12, 0, 5, 1), source);
+
+        assertThat(pull.state()).isEqualTo("done");
+        assertThat(pull.text("/path")).isEqualTo("packed");
+        assertThat(pull.json().path("bytes").asLong()).isEqualTo(10 * 3 * 4 * 2 * 32);
+        pools.assertMoved(List.of(7, 3, 9), List.of(12, 0, 5), 0, 10);
+        assertThat(pools.stateOf(source, WAIT)).isEqualTo("released");
+    }
+
+    @Test
+    void aRestartedSourceFailsOldPullsAndServesNewOnes() {
+        TestNode first = new TestNode();
+        TwoPools old = new TwoPools(first, decode, TwoPools.FORMAT);
+        assertThat(old.pull(List.of(0), old.offer(List.of(0))).state()).isEqualTo("done");
+        String stale = old.offer(List.of(1));
+        String waiting = newId();
+        decode.pull(waiting, old.pullOf(List.of(2), old.sourcePool + "/never-made"));
+
+        first.close();
+
+        assertThat(decode.get("/v1/decode/pulls/" + waiting + WAIT).text("/error/code"))
+                .isIn("peer_lost", "pool_closed");
+        old.pull(List.of(1), stale).assertFailed("peer_unreachable", "refused");
+        try (TestNode second = new TestNode("--server.port=" + first.url().getPort())) {
+            old.pull(List.of(1), stale).assertFailed("peer_restarted", "has restarted");
+            TwoPools fresh = new TwoPools(second, decode, TwoPools.FORMAT);
+            assertThat(fresh.pull(List.of(3), fresh.offer(List.of(4))).state()).isEqualTo("done");
+            fresh.assertMoved(List.of(4), List.of(3), 0, 4);
+        }
+    }
+
+    @Test
+    void theLibraryIsTheOneThatWasChosen() {
+        Answer node = decode.get("/v1/node");
+
+        assertThat(node.text("/fabric/header_version")).isEqualTo(System.getProperty("libfabric.headers.version"));
+        assertThat(node.text("/fabric/library_version")).isEqualTo(System.getProperty("libfabric.library.version"));
+    }
+}
