@@ -25,7 +25,7 @@ T = TypeVar("T", bound=Transfer)
 
 
 class Client:
-    """An engine's connection to its sidecar. Only `attach` and `close` block; any thread may call.
+    """An engine's connection to its sidecar. Only attaching, growing and closing block; any thread may call.
 
     Finish all GPU work on blocks before offering them or pulling into them, and reuse them only once that transfer
     is final.

@@ -13,21 +13,25 @@ from sidecar import sidecars
 CHUNK_BYTES = 2 << 20
 EFA_DOUBLE = os.environ.get("KVFERRY_TEST_DOUBLES", "run-make-test") + "/efa/libfabric.so.1"
 ON_EFA = ["--kvferry.fabric.provider=efa", f"--kvferry.fabric.library={EFA_DOUBLE}"]
+# The double ends the process if these reach it.
+ENGINES_ENVIRONMENT = {"FI_EFA_ENABLE_SHM_TRANSFER": "1", "FI_MR_CACHE_MONITOR": "memhooks"}
 
 
 @contextlib.contextmanager
 def efa_sidecar(*properties, knobs=""):
     """The double of efa lives in one process, so this node pulls from itself."""
-    with mock.patch.dict(os.environ, EFA_DOUBLE=knobs), sidecars(1, *ON_EFA, *properties) as (node,):
+    with mock.patch.dict(os.environ, ENGINES_ENVIRONMENT, EFA_DOUBLE=knobs), sidecars(1, *ON_EFA, *properties) as (node,):
         yield node
 
 
 def open_dmabufs(pid):
-    links = []
-    for fd in os.listdir(f"/proc/{pid}/fd"):
+    """Counts each once, since the double of efa holds a real one open for each region, as the kernel would."""
+    inodes = set()
+    for link in (f"/proc/{pid}/fd/{fd}" for fd in os.listdir(f"/proc/{pid}/fd")):
         with contextlib.suppress(OSError):
-            links.append(os.readlink(f"/proc/{pid}/fd/{fd}"))
-    return sum("dmabuf" in link for link in links)
+            if os.readlink(link).startswith(("/dmabuf:", "/memfd:dmabuf-double")):
+                inodes.add(os.stat(link).st_ino)
+    return len(inodes)
 
 
 class Blocks:

@@ -45,7 +45,6 @@ enum fault { WORKING, ERRORS, SILENT, REFUSING, REMOVED };
     X(register_ms, 0)                                                                                  \
     X(regions, 0)           /* these are counts */                                                     \
     X(registrations, 0)                                                                                \
-    X(real_dmabufs, 0)                                                                                 \
     X(in_flight, 0)
 
 #define FIELD(name, initial) int64_t name;
@@ -164,7 +163,7 @@ static int import(struct region *r, const struct fi_mr_dmabuf *window)
     if (!r->domain->nic->dmabuf) return -FI_EOPNOTSUPP;
     if ((uintptr_t) window->base_addr % (size_t) getpagesize() || window->offset + window->len > whole) return -FI_EINVAL;
     if (!fstatfs(window->fd, &system) && system.f_type == DMA_BUF_MAGIC)
-        return r->domain->nic->real_dmabufs++, r->fd = dup(window->fd), 0;
+        return r->fd = dup(window->fd), 0;
     if (pread(window->fd, &dmabuf, sizeof dmabuf, 0) != sizeof dmabuf || dmabuf.mark != DMABUF_MARK) return -FI_EINVAL;
     char *next = r->map = reserve(r->map_length = whole);
     for (struct piece *p = dmabuf.pieces; p < dmabuf.pieces + dmabuf.count; next += p++->length) {

@@ -36,7 +36,7 @@ public final class Library {
     /** The launcher names the copy that the build installed in this variable. */
     private static final String BUILT_COPY = "KVFERRY_BUILT_LIBFABRIC";
 
-    /** A variable that the operator has set keeps its value. */
+    /** These override the environment, which a sidecar often shares with an engine that wants otherwise. */
     private static final Map<String, String> ENVIRONMENT = Map.of(
             // These install signal handlers, which would take the JVM's own SIGSEGVs for crashes.
             "IPATH_NO_BACKTRACE", "1",
@@ -49,9 +49,7 @@ public final class Library {
             "FI_MR_ROCR_CACHE_MONITOR_ENABLED", "0",
             "FI_EFA_MR_CACHE_ENABLE", "0",
             // GDRCopy would try to pin a dmabuf's address, which need not be mapped here.
-            "FI_HMEM_CUDA_USE_GDRCOPY", "0",
-            // By default efa copies a message under 1 MiB, as most chunks are, through 8 KiB packets.
-            "FI_EFA_INTER_MIN_READ_MESSAGE_SIZE", "65537");
+            "FI_HMEM_CUDA_USE_GDRCOPY", "0");
 
     private static @Nullable Library loaded;
 
@@ -98,10 +96,12 @@ public final class Library {
         try (Arena arena = Arena.ofConfined()) {
             Native.register(Libc.class, Platform.C_LIBRARY_NAME);
             Native.register(Shim.class, "kvferry");
-            ENVIRONMENT.forEach(Libc::setDefault);
+            ENVIRONMENT.forEach((variable, value) -> Libc.set(variable, value, Libc.ALWAYS));
+            // By default efa copies a message under 1 MiB, as most chunks are, through 8 KiB packets.
+            Libc.set("FI_EFA_INTER_MIN_READ_MESSAGE_SIZE", "65537", Libc.UNLESS_SET);
             if (!dmabuf) {
-                Libc.setDefault("FI_HMEM_CUDA_USE_DMABUF", "0");
-                Libc.setDefault("FI_HMEM_ROCR_USE_DMABUF", "0");
+                Libc.set("FI_HMEM_CUDA_USE_DMABUF", "0", Libc.ALWAYS);
+                Libc.set("FI_HMEM_ROCR_USE_DMABUF", "0", Libc.ALWAYS);
             }
             // Otherwise glibc keeps a closed endpoint's 16 MiB of buffers, in the arena of each thread that had one.
             Libc.mallopt(Libc.M_MMAP_THRESHOLD, 1 << 20);
@@ -199,13 +199,15 @@ public final class Library {
 
     private static final class Libc {
         static final int M_MMAP_THRESHOLD = -3;
+        static final int UNLESS_SET = 0;
+        static final int ALWAYS = 1;
 
-        static void setDefault(String name, String value) {
+        static void set(String name, String value, int overwrite) {
             try (Arena arena = Arena.ofConfined()) {
                 setenv(
                         arena.allocateFrom(name).address(),
                         arena.allocateFrom(value).address(),
-                        0);
+                        overwrite);
             }
         }
 

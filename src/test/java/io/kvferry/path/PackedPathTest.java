@@ -2,6 +2,8 @@ package io.kvferry.path;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import com.sun.jna.Memory;
+import com.sun.jna.NativeLibrary;
 import io.kvferry.fabric.Domain;
 import io.kvferry.fabric.Endpoint;
 import io.kvferry.fabric.Fabric;
@@ -25,6 +27,8 @@ import java.util.concurrent.atomic.AtomicLong;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
 
 /** Two paths over real libfabric, without the state machines. */
 class PackedPathTest {
@@ -102,6 +106,20 @@ class PackedPathTest {
         ends.forEach(end -> end.pool.close(Runnable::run).join());
         source.close();
         target.close();
+    }
+
+    /** SIGBUS and SIGSEGV, which the JVM takes in normal running. */
+    @ParameterizedTest
+    @ValueSource(ints = {7, 11})
+    void theJvmKeepsItsSignalHandlers(int signal) {
+        NativeLibrary process = NativeLibrary.getProcess();
+        try (Memory action = new Memory(256);
+                Memory owner = new Memory(64)) {
+            process.getFunction("sigaction").invokeInt(new Object[] {signal, null, action});
+            process.getFunction("dladdr").invokeInt(new Object[] {action.getPointer(0), owner});
+
+            assertThat(owner.getPointer(0).getString(0)).endsWith("libjvm.so");
+        }
     }
 
     @Test
