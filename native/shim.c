@@ -52,6 +52,7 @@ struct kvf_endpoint {
     struct fid_cq *cq;
     struct fid_eq *eq;
     struct fid_ep *ep;
+    bool has_fd;
     int cq_fd;
     char failure[256];
     size_t depth;
@@ -229,7 +230,8 @@ int kvf_deregister(struct fid_mr *mr) { return fi_close(&mr->fid); }
 /* ---- Endpoints ---- */
 
 /* Options go between this and kvf_enable. Whether this fails or not, the caller closes what is left in `out`. */
-int kvf_open(struct kvf_domain *d, size_t depth, int with_eq, struct kvf_endpoint **out, const char **failed_call)
+int kvf_open(struct kvf_domain *d, size_t depth, int with_eq, int with_fd, struct kvf_endpoint **out,
+             const char **failed_call)
 {
     struct fi_av_attr av_attr = {.type = FI_AV_TABLE};
     struct fi_eq_attr eq_attr = {.wait_obj = FI_WAIT_NONE};
@@ -244,8 +246,8 @@ int kvf_open(struct kvf_domain *d, size_t depth, int with_eq, struct kvf_endpoin
     }
     STEP("fi_av_open", fi_av_open(d->domain, &av_attr, &e->av, NULL));
     /* Older efa providers have no wait objects. */
-    if (fi_cq_open(d->domain, &waiting, &e->cq, NULL) < 0)
-        STEP("fi_cq_open", (e->cq = NULL, fi_cq_open(d->domain, &polling, &e->cq, NULL)));
+    e->has_fd = with_fd && fi_cq_open(d->domain, &waiting, &e->cq, NULL) == 0;
+    if (!e->has_fd) STEP("fi_cq_open", (e->cq = NULL, fi_cq_open(d->domain, &polling, &e->cq, NULL)));
     STEP("fi_endpoint", fi_endpoint(d->domain, d->info, &e->ep, NULL));
     STEP("fi_ep_bind", fi_ep_bind(e->ep, &e->av->fid, 0));
     STEP("fi_ep_bind", fi_ep_bind(e->ep, &e->cq->fid, FI_TRANSMIT | FI_RECV));
@@ -270,7 +272,7 @@ int kvf_enable(struct kvf_endpoint *e)
 {
     int result = fi_enable(e->ep);
     if (result < 0) return result;
-    if (fi_control(&e->cq->fid, FI_GETWAIT, &e->cq_fd) < 0) e->cq_fd = -1;
+    if (e->has_fd && fi_control(&e->cq->fid, FI_GETWAIT, &e->cq_fd) < 0) e->cq_fd = -1;
     return 0;
 }
 

@@ -24,8 +24,8 @@ class Memory:
             self._cuda = CudaMemory(leaves, sidecar)
             self.places = self._cuda.places
 
-    def grow(self, tensors: Any) -> int:
-        """Returns the number of blocks."""
+    def grow(self, tensors: Any) -> dict[str, Any]:
+        """Returns the pool's status."""
         leaves = leaves_of(tensors, self._order)
         if list(map(_all_but_blocks, leaves)) != list(map(_all_but_blocks, self._leaves)):
             raise ValueError("a pool grows in place: its tensors must differ only in their number of blocks")
@@ -33,9 +33,9 @@ class Memory:
             raise ValueError("this sidecar is too old to grow a pool")
         if self._cuda:
             self._cuda.extend(leaves)
-        blocks: int = self._sidecar.ask({"type": "grow", "blocks": leaves[0].counts["B"]})["blocks"]
+        status = self._sidecar.ask({"type": "grow", "blocks": leaves[0].counts["B"]})
         self._leaves = leaves
-        return blocks
+        return status
 
 
 def _all_but_blocks(leaf: Leaf) -> object:

@@ -45,7 +45,8 @@ class Pool:
         with self._growing:
             if (memory := self._memory) is None:
                 raise KVFerryError("pool_closed", f"pool {self.name} was closed, or its sidecar has exited")
-            self.blocks = memory.grow(tensors)
+            status = memory.grow(tensors)
+            self.blocks, self.registration = status["blocks"], status["registration"]
 
     def close(self) -> None:
         """Ends the pool's transfers, and returns once the sidecar has let go of its memory."""

@@ -8,6 +8,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <linux/magic.h>
+#include <sys/eventfd.h>
 #include <sys/vfs.h>
 
 #include <infiniband/verbs.h>
@@ -42,6 +43,7 @@ enum fault { WORKING, ERRORS, SILENT, REFUSING, REMOVED };
     X(fault_after, 0)       /* completions before the fault begins */                                  \
     X(max_region, 4 << 20)                                                                             \
     X(room, INT64_MAX)      /* bytes that can still be registered */                                   \
+    X(close_fails, 0)                                                                                  \
     X(register_ms, 0)                                                                                  \
     X(regions, 0)           /* these are counts */                                                     \
     X(registrations, 0)                                                                                \
@@ -117,6 +119,7 @@ struct endpoint {
     struct av *av;
     uint64_t id;
     bool has_eq, enabled, may_call_cuda, has_shaken_hands;
+    const char *failed_send;
     int count;
     struct operation operations[2 * DEPTH];
 };
@@ -240,6 +243,8 @@ static ssize_t post(struct endpoint *e, struct operation new, fi_addr_t peer, ui
     bool direct = e->domain->direct, transmits = new.kind != FI_RECV;
     DEMAND(e->enabled && new.context && new.region && new.region->domain == e->domain);
     DEMAND(covers(new.region, new.buffer, new.length, new.kind) && (direct || !(flags & FI_MORE)));
+    /* Its target may still read a failed send's buffer, until the endpoint closes. */
+    DEMAND(new.buffer != e->failed_send);
     DEMAND(!direct || new.length <= (new.kind == FI_READ ? MAX_READ_BYTES : 8192));
     /* The SYNC_MEMOPS call, which fails for VMM memory and for addresses that this process has not mapped. */
     if (!direct && new.region->iface == FI_HMEM_CUDA && e->may_call_cuda) return -FI_EINVAL;
@@ -317,6 +322,7 @@ static void carry(struct endpoint *e, struct operation *op)
         op->error = carry_read(e, op, target);
     else if (!carry_send(op, target))
         return;
+    if (op->error && op->kind == FI_SEND) e->failed_send = op->buffer;
     op->done = e->has_shaken_hands = true;
     near->fault_after -= near->fault_after > 0;
 }
@@ -364,9 +370,12 @@ static const char *describe_error(struct fid_cq *cq, int error, const void *data
     return (void) cq, (void) data, snprintf(text, capacity, "efa status %d", error), text;
 }
 
+/* Errors that belong to no operation come at any time. */
 static ssize_t read_eq_error(struct fid_eq *eq, struct fi_eq_err_entry *entry, uint64_t flags)
 {
-    return (void) eq, (void) entry, (void) flags, -FI_EAGAIN;
+    LOCKED;
+    DEMAND(eq && !flags);
+    return by_chance(1000) ? (entry->err = FI_EIO, (ssize_t) sizeof *entry) : -FI_EAGAIN;
 }
 
 /* ---- Endpoints ---- */
@@ -384,6 +393,7 @@ static int close_endpoint(struct fid *fid)
 {
     LOCKED;
     struct endpoint *e = (struct endpoint *) fid, **link = &endpoints;
+    if (e->domain->nic->close_fails) return -FI_EBUSY;
     while (e->count) retire(e, e->operations);
     while (*link != e) link = &(*link)->next;
     *link = e->next;
@@ -455,13 +465,30 @@ static int open_av(struct fid_domain *d, struct fi_av_attr *attr, struct fid_av 
     return *out = NEW(struct av, .fid = {{FI_CLASS_AV, .ops = &plain_ops}, &ops}), 0;
 }
 
-/* As in older releases, there are no wait objects. */
+static int give_wait_fd(struct fid *fid, int command, void *fd)
+{
+    static int silent;
+    LOCKED;
+    DEMAND(fid->fclass == FI_CLASS_CQ && command == FI_GETWAIT);
+    return *(int *) fd = silent = silent ?: eventfd(0, EFD_CLOEXEC), 0;
+}
+
+/* The descriptor never fires, so a caller may sleep only while it has nothing in flight. */
+static int try_wait(struct fid_fabric *fabric, struct fid **queues, int count)
+{
+    LOCKED;
+    DEMAND(fabric && count == 1);
+    return ((struct cq *) *queues)->endpoint->count ? -FI_EAGAIN : 0;
+}
+
+/* On the efa fabric a descriptor that fi_cq_sread does not serve stays readable, and its thread would spin. */
 static int open_cq(struct fid_domain *d, struct fi_cq_attr *attr, struct fid_cq **out, void *context)
 {
+    static struct fi_ops waitable = {.close = close_plain, .control = give_wait_fd};
     static struct fi_ops_cq ops = {.read = read_cq, .readerr = read_cq_error, .strerror = describe_error};
-    DEMAND(d && attr->format == FI_CQ_FORMAT_MSG && !context);
-    if (attr->wait_obj != FI_WAIT_NONE) return -FI_ENOSYS;
-    return *out = NEW(struct cq, .fid = {{FI_CLASS_CQ, .ops = &plain_ops}, &ops}), 0;
+    bool waits = attr->wait_obj != FI_WAIT_NONE;
+    DEMAND(attr->format == FI_CQ_FORMAT_MSG && !context && (!waits || ((struct domain *) d)->direct));
+    return *out = NEW(struct cq, .fid = {{FI_CLASS_CQ, .ops = waits ? &waitable : &plain_ops}, &ops}), 0;
 }
 
 static int open_eq(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_eq **out, void *context)
@@ -497,7 +524,7 @@ static int open_domain(struct fid_fabric *fabric, struct fi_info *info, struct f
 
 int fi_fabric(struct fi_fabric_attr *attr, struct fid_fabric **out, void *context)
 {
-    static struct fi_ops_fabric ops = {.domain = open_domain, .eq_open = open_eq};
+    static struct fi_ops_fabric ops = {.domain = open_domain, .eq_open = open_eq, .trywait = try_wait};
     DEMAND(!strcmp(attr->prov_name, "efa") && !context);
     return *out = NEW(struct fid_fabric, {.ops = &plain_ops}, &ops, attr->api_version), 0;
 }

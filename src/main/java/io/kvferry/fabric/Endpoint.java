@@ -48,8 +48,11 @@ public final class Endpoint implements AutoCloseable {
         depth = operations;
         // With no event queue to report it to, efa aborts the process on an error that belongs to no operation.
         int withEq = mode.isEfa() ? 1 : 0;
+        // The efa fabric's descriptor stays readable after one completion, and misses its own timers.
+        int withFd = mode.isEfa() && !mode.isEfaDirect() ? 0 : 1;
         handle = Shim.open(
-                (out, failedCall) -> Shim.kvf_open(domain, operations, withEq, out, failedCall), Shim::kvf_close);
+                (out, failedCall) -> Shim.kvf_open(domain, operations, withEq, withFd, out, failedCall),
+                Shim::kvf_close);
         try {
             reachesGpus = mode.takesGpuMemory() && forbidGpuCopies();
             Shim.check("fi_enable", Shim.kvf_enable(handle));

@@ -96,7 +96,7 @@ final class Shim {
 
     static native int kvf_deregister(long region);
 
-    static native int kvf_open(long domain, long depth, int withEq, long endpointOut, long failedCallOut);
+    static native int kvf_open(long domain, long depth, int withEq, int withFd, long endpointOut, long failedCallOut);
 
     static native int kvf_set_option(long endpoint, int option, long value, long length);
 

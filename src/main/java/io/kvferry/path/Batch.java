@@ -12,7 +12,7 @@ final class Batch implements Fragments.Sink {
     final int tag;
     final ReadList reads;
     final DirectFlow flow;
-    final Rail.Route route;
+    final ReadRoute route;
     private final RegionMap local;
     private final RegionMap remote;
 
@@ -23,7 +23,7 @@ final class Batch implements Fragments.Sink {
     /** When its flow was first seen to be over. */
     long overSinceNs = Long.MAX_VALUE;
 
-    Batch(int tag, ReadList reads, DirectFlow flow, Rail.Route route, RegionMap local, RegionMap remote) {
+    Batch(int tag, ReadList reads, DirectFlow flow, ReadRoute route, RegionMap local, RegionMap remote) {
         this.tag = tag;
         this.reads = reads;
         this.flow = flow;

@@ -3,6 +3,7 @@ package io.kvferry.path;
 import io.kvferry.fabric.Domain;
 import io.kvferry.fabric.Endpoint;
 import java.util.ArrayDeque;
+import java.util.Comparator;
 import java.util.Deque;
 import java.util.List;
 import java.util.Optional;
@@ -17,8 +18,6 @@ import org.slf4j.LoggerFactory;
 final class Crew implements Worker.Duty, Rail.Observer, AutoCloseable {
     private static final Logger log = LoggerFactory.getLogger(Crew.class);
     private static final long CHORES_NS = TimeUnit.MICROSECONDS.toNanos(200);
-    /** Each failed try costs every other flow on the rail its reads in flight. */
-    private static final long LAST_RESORT_NS = TimeUnit.MILLISECONDS.toNanos(500);
 
     private final Traffic traffic;
     private final List<Rail> rails;
@@ -41,7 +40,9 @@ final class Crew implements Worker.Duty, Rail.Observer, AutoCloseable {
 
     /** Any thread may ask. */
     List<String> readingAddresses() {
-        return open(rails.stream().map(Rail::port)).map(Endpoint::address).toList();
+        return Port.endpointsOf(rails.stream().map(Rail::port)).stream()
+                .map(Endpoint::address)
+                .toList();
     }
 
     /** Any thread may ask. */
@@ -114,7 +115,7 @@ final class Crew implements Worker.Duty, Rail.Observer, AutoCloseable {
             longestRestNs = Math.max(longestRestNs, restNs);
             shortestRestNs = Math.min(shortestRestNs, restNs);
         }
-        return shortestRestNs < LAST_RESORT_NS || hasSoundRoute(flow) ? null : restedLongest;
+        return shortestRestNs < Suspicion.REST_NS || hasSoundRoute(flow) ? null : restedLongest;
     }
 
     private boolean hasSoundRoute(DirectFlow flow) {
@@ -132,30 +133,35 @@ final class Crew implements Worker.Duty, Rail.Observer, AutoCloseable {
     private void doChores() {
         rails.forEach(Rail::checkDeadlines);
         flows.removeIf(DirectFlow::isOver);
-        Rail first = rails.getFirst();
-        boolean hasNoRail = rails.stream().allMatch(rail -> rail.port().endpoint() == null);
         for (DirectFlow flow : flows) {
-            if (hasNoRail) {
-                flow.onTrouble(
-                        "on %s: %s".formatted(first.domain().nic(), first.port().outage()), nowNs);
+            if (!hasSoundRoute(flow)) {
+                flow.onStranded(lastFailureOf(flow), nowNs);
             }
-            flow.giveUpIfHopeless(nowNs);
+        }
+    }
+
+    private String lastFailureOf(DirectFlow flow) {
+        Rail first = rails.getFirst();
+        return rails.stream()
+                .filter(rail -> rail.port().endpoint() != null)
+                .flatMap(rail -> flow.remotes.stream().map(remote -> rail.routeTo(remote.address()).suspicion))
+                .min(Comparator.comparingLong(suspicion -> suspicion.nsSinceFailure(nowNs)))
+                .map(Suspicion::cause)
+                .orElse("on %s: %s".formatted(first.domain().nic(), first.port().outage()));
+    }
+
+    @Override
+    public void onRouteFailed(Rail rail, ReadRoute route, String cause) {
+        if (route.suspicion.onFailure("on %s: %s".formatted(rail.domain().nic(), cause), nowNs)) {
+            traffic.of(rail.domain().nic()).failures().increment();
+            log.warn("Reading failed {}. Other routes are preferred.", route.suspicion.cause());
         }
     }
 
     @Override
-    public void onRouteFailed(Rail rail, Rail.Route route, String cause) {
-        if (route.suspicion.onFailure(nowNs)) {
-            traffic.of(rail.domain().nic()).failures().increment();
-            log.warn(
-                    "Reading on {} failed, so other routes are preferred: {}",
-                    rail.domain().nic(),
-                    cause);
-        }
-        flows.stream()
-                .filter(flow -> flow.readsFrom(route.address))
-                .forEach(flow ->
-                        flow.onTrouble("on %s: %s".formatted(rail.domain().nic(), cause), nowNs));
+    public void onUnexpected(RuntimeException cause, long timeNs) {
+        flows.forEach(flow -> flow.fail(cause));
+        rails.forEach(rail -> rail.abandon(cause.toString()));
     }
 
     @Override
@@ -170,15 +176,11 @@ final class Crew implements Worker.Duty, Rail.Observer, AutoCloseable {
 
     @Override
     public List<Endpoint> endpoints() {
-        return open(ports()).toList();
+        return Port.endpointsOf(ports());
     }
 
     private Stream<Port> ports() {
         return Stream.concat(rails.stream().map(Rail::port), outlets.stream().map(Outlet::port));
-    }
-
-    private static Stream<Endpoint> open(Stream<Port> ports) {
-        return ports.flatMap(port -> Stream.ofNullable(port.endpoint()));
     }
 
     /** All flows have stopped by now. */

@@ -12,7 +12,7 @@ import java.util.List;
 import java.util.Set;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
-import java.util.concurrent.TimeUnit;
+import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -25,8 +25,6 @@ final class DirectFlow implements Flow {
     /** One of the source's NICs. */
     record Remote(String address, RegionMap regions) {}
 
-    private record Trouble(long sinceNs, String cause) {}
-
     final List<Remote> remotes;
     /** By rail. */
     final List<RegionMap> locals;
@@ -34,6 +32,7 @@ final class DirectFlow implements Flow {
     private final Fragments fragments;
     private final Pool pool;
     private final Listener listener;
+    private final @Nullable Consumer<String> fallback;
     private final Deque<Range> untaken = new ArrayDeque<>();
     /** Each batch is inside from when it is taken until no NIC can write for it any more. */
     private final Gate batches = new Gate();
@@ -50,7 +49,9 @@ final class DirectFlow implements Flow {
             List<RegionMap> locals,
             List<Remote> remotes,
             List<String> introducedEndpoints,
-            Listener listener) {
+            Listener listener,
+            @Nullable Consumer<String> fallback) {
+        this.fallback = fallback;
         this.fragments = fragments;
         this.pool = pool;
         this.locals = locals;
@@ -97,7 +98,8 @@ final class DirectFlow implements Flow {
             copiedBytes = sum;
         }
         batches.leave();
-        if (copiedBytes == fragments.sizeBytes()) {
+        // Once its fallback is due, that one alone may say so: it writes to the same blocks.
+        if (copiedBytes == fragments.sizeBytes() && !failed) {
             listener.onArrived();
         }
     }
@@ -113,24 +115,20 @@ final class DirectFlow implements Flow {
         return false;
     }
 
-    boolean readsFrom(String address) {
-        return remotes.stream().anyMatch(remote -> remote.address().equals(address));
-    }
-
-    void onTrouble(String cause, long nowNs) {
-        trouble = new Trouble(trouble == null ? nowNs : trouble.sinceNs(), cause);
-    }
-
-    void giveUpIfHopeless(long nowNs) {
-        if (trouble != null && nowNs - trouble.sinceNs() > TimeUnit.SECONDS.toNanos(Suspicion.GIVE_UP_S)) {
-            fail(new Problem(
-                    Code.FABRIC_FAILED,
-                    "no NIC could read from the prefill node for %s s. The last failure was %s"
-                            .formatted(Suspicion.GIVE_UP_S, trouble.cause())));
+    /** Every route is suspect. With a fallback it leaves for that; without, it keeps trying them for a while. */
+    void onStranded(String cause, long nowNs) {
+        if (fallback != null) {
+            failed = true;
+            fallback.accept(cause);
+            return;
+        }
+        trouble = Trouble.after(trouble, cause, nowNs);
+        if (trouble.isHopeless(nowNs)) {
+            fail(new Problem(Code.FABRIC_FAILED, "cannot read from the prefill node: " + trouble));
         }
     }
 
-    private void fail(Throwable cause) {
+    void fail(Throwable cause) {
         if (!failed) {
             failed = true;
             listener.onFailed(cause);

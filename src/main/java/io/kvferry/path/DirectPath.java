@@ -16,6 +16,8 @@ import java.util.Objects;
 import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.function.Consumer;
+import org.jspecify.annotations.Nullable;
 
 /**
  * The target's NICs read each fragment from the source's pool straight into its own. Reads, unlike writes, leave the
@@ -70,13 +72,19 @@ public final class DirectPath implements AutoCloseable {
                 .reduce(Batch.ENOUGH_BYTES, Math::min);
     }
 
-    Flow read(Fragments fragments, Pool pool, Exposure source, List<String> introduced, Flow.Listener listener) {
+    Flow read(
+            Fragments fragments,
+            Pool pool,
+            Exposure source,
+            List<String> introduced,
+            Flow.Listener listener,
+            @Nullable Consumer<String> fallback) {
         List<DirectFlow.Remote> remotes = source.outlets().stream()
                 .map(outlet -> new DirectFlow.Remote(outlet.address(), new RegionMap(outlet.regions())))
                 .toList();
         List<RegionMap> locals =
                 pool.registration().rails().stream().map(RegionMap::local).toList();
-        DirectFlow flow = new DirectFlow(fragments, pool, locals, remotes, introduced, listener);
+        DirectFlow flow = new DirectFlow(fragments, pool, locals, remotes, introduced, listener, fallback);
         crewOf(pool).add(flow);
         return flow;
     }

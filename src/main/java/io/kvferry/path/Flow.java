@@ -16,6 +16,9 @@ public interface Flow {
         /** The target has a new endpoint, which may read only once the source has been told of it. */
         default void onNewEndpoint(String address, Runnable whenIntroduced) {}
 
+        /** The transfer has started again, on the packed path. */
+        default void onFallback(String reason) {}
+
         void onFailed(Throwable cause);
     }
 

@@ -2,6 +2,7 @@ package io.kvferry.path;
 
 import io.kvferry.fabric.Domain;
 import io.kvferry.fabric.Endpoint;
+import io.kvferry.fabric.FabricException;
 import io.kvferry.fabric.Nic;
 import io.kvferry.memory.Device;
 import io.kvferry.memory.Staging;
@@ -10,14 +11,14 @@ import java.util.Deque;
 import java.util.List;
 import java.util.Map;
 import java.util.UUID;
-import java.util.function.Consumer;
 import java.util.stream.IntStream;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One endpoint, its slots, and the thread that owns them. It gathers and sends, and receives and scatters, while the
- * provider's buffers keep the link busy. A lane with no free slot leaves messages in the fabric, which slows their
- * senders: there are no credits.
+ * Slots on one NIC, and the thread that owns them. It gathers and sends, and receives and scatters, while the provider's
+ * buffers keep the link busy. A lane with no free slot leaves messages in the fabric, which slows their senders: there
+ * are no credits.
  */
 final class Lane implements Worker.Duty, Endpoint.Completions, AutoCloseable {
     private static final int SEND_SLOTS = 8;
@@ -25,22 +26,23 @@ final class Lane implements Worker.Duty, Endpoint.Completions, AutoCloseable {
 
     private final Nic nic;
     private final Map<UUID, Inbound> inbound;
-    private final Consumer<Throwable> onBroken;
-    /** The last opened first: the endpoint closes before its slots are unmapped, and they before their domain. */
+    /** The last opened first: endpoints close before their slots are unmapped, and those before their domain. */
     private final Deque<Runnable> closers = new ArrayDeque<>();
 
     private final Staging staging;
-    private final Endpoint endpoint;
     private final List<Slot> slots;
+    private final Port receiving;
+    /** On RDMA this is another, so that replacing it does not change the lane's address. */
+    private final Port sending;
+
     private final Sender sender;
     private final Worker worker;
-    private volatile @Nullable RuntimeException breakage;
 
     /** Its thread and its slots stay on the CPUs that the caller is on. */
-    Lane(String name, Nic nic, Means means, Map<UUID, Inbound> inbound, Consumer<Throwable> onBroken) {
+    Lane(String name, Nic nic, Means means, Map<UUID, Inbound> inbound) {
         this.nic = nic;
         this.inbound = inbound;
-        this.onBroken = onBroken;
+        boolean isRdma = means.fabric().isRdma();
         try {
             Domain domain = means.fabric().open(nic, nic.messages());
             closers.push(domain::close);
@@ -50,15 +52,16 @@ final class Lane implements Worker.Duty, Endpoint.Completions, AutoCloseable {
             slots = IntStream.range(0, SEND_SLOTS + RECEIVE_SLOTS)
                     .mapToObj(index -> Slot.at(index, staging.bytes(), descriptor))
                     .toList();
-            endpoint = domain.openEndpoint();
-            closers.push(endpoint::close);
-            slots.subList(SEND_SLOTS, slots.size()).forEach(this::listenOn);
+            receiving = open(domain);
+            sending = isRdma ? open(domain) : receiving;
+            listenOnAllSlots();
             sender = new Sender(
-                    endpoint,
+                    sending,
+                    isRdma,
                     staging,
                     slots.subList(0, SEND_SLOTS),
                     means.traffic().of(nic));
-            worker = new Worker(name, this, 1, means.clockNs());
+            worker = new Worker(name, this, 2, means.clockNs());
             closers.push(worker::close);
         } catch (RuntimeException e) {
             close();
@@ -67,16 +70,28 @@ final class Lane implements Worker.Duty, Endpoint.Completions, AutoCloseable {
         worker.start();
     }
 
+    private Port open(Domain domain) {
+        Port port = new Port(domain);
+        closers.push(() -> {
+            if (!port.close()) {
+                throw new FabricException(port.outage());
+            }
+        });
+        return port;
+    }
+
     Nic nic() {
         return nic;
     }
 
+    /** Null while its NIC is out of use. */
+    @Nullable
     String address() {
-        return endpoint.address();
+        return receiving.endpoint() instanceof Endpoint endpoint ? endpoint.address() : null;
     }
 
-    boolean isBroken() {
-        return breakage != null;
+    String outage() {
+        return "%s is out of use: %s".formatted(nic, receiving.outage());
     }
 
     void prepare(Device device) {
@@ -89,18 +104,40 @@ final class Lane implements Worker.Duty, Endpoint.Completions, AutoCloseable {
 
     @Override
     public boolean step(long nowNs) {
-        if (breakage instanceof RuntimeException cause) {
-            sender.abandonAll(String.valueOf(cause.getMessage()), nowNs);
-            return false;
+        boolean advanced = poll(receiving, nowNs);
+        if (sending != receiving) {
+            advanced |= poll(sending, nowNs);
         }
+        return sender.advance(nowNs) || advanced;
+    }
+
+    private boolean poll(Port port, long nowNs) {
         try {
-            int completed = endpoint.poll(this);
-            return sender.advance(nowNs) || completed > 0;
-        } catch (RuntimeException e) {
-            breakage = e;
-            onBroken.accept(e);
+            if (port.reopenIfDue(nowNs) && port == receiving) {
+                listenOnAllSlots();
+                inbound.values().forEach(Inbound::askAgain);
+            }
+            return port.endpoint() instanceof Endpoint endpoint && endpoint.poll(this) > 0;
+        } catch (FabricException e) {
+            giveUp(port, e, nowNs);
             return true;
         }
+    }
+
+    private void giveUp(Port port, RuntimeException cause, long nowNs) {
+        boolean hasClosed = port.closeUntilLater(String.valueOf(cause.getMessage()), nowNs);
+        if (port == sending) {
+            sender.onEndpointGone(hasClosed);
+        }
+        if (port == receiving) {
+            // A source can count a chunk as sent that this endpoint never handed over.
+            inbound.values().forEach(Inbound::askAgain);
+        }
+    }
+
+    @Override
+    public void onUnexpected(RuntimeException cause, long nowNs) {
+        Stream.of(receiving, sending).distinct().forEach(port -> giveUp(port, cause, nowNs));
     }
 
     @Override
@@ -115,17 +152,23 @@ final class Lane implements Worker.Duty, Endpoint.Completions, AutoCloseable {
 
     @Override
     public List<Endpoint> endpoints() {
-        return isBroken() ? List.of() : List.of(endpoint);
+        return Port.endpointsOf(Stream.of(receiving, sending).distinct());
+    }
+
+    private void listenOnAllSlots() {
+        slots.subList(SEND_SLOTS, slots.size()).forEach(this::listenOn);
     }
 
     private void listenOn(Slot slot) {
-        endpoint.receive(slot.bytes(), slot.descriptor(), slot.tag());
+        if (receiving.endpoint() instanceof Endpoint endpoint) {
+            endpoint.receive(slot.bytes(), slot.descriptor(), slot.tag());
+        }
     }
 
     @Override
     public void onCompleted(int tag, int lengthBytes) {
         if (tag < SEND_SLOTS) {
-            sender.onCompleted(tag, null);
+            sender.onCompleted(tag, lengthBytes);
             return;
         }
         Slot slot = slots.get(tag);
@@ -139,7 +182,7 @@ final class Lane implements Worker.Duty, Endpoint.Completions, AutoCloseable {
     @Override
     public void onFailed(int tag, String cause) {
         if (tag < SEND_SLOTS) {
-            sender.onCompleted(tag, cause);
+            sender.onFailed(tag, cause);
         } else {
             listenOn(slots.get(tag));
         }

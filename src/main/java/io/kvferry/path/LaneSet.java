@@ -10,167 +10,161 @@ import io.kvferry.pool.Code;
 import io.kvferry.pool.Gate;
 import io.kvferry.pool.Problem;
 import java.util.ArrayList;
-import java.util.Collections;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
-import java.util.Set;
+import java.util.Optional;
 import java.util.UUID;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
-import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.Executor;
 import java.util.function.BiFunction;
+import java.util.function.Function;
+import java.util.stream.Stream;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
 /** Lanes that open and close together. A flow stays on the set that it started on. */
 final class LaneSet {
     private static final Logger log = LoggerFactory.getLogger(LaneSet.class);
+    private static final int MAX_FAR_LANES = 2;
+
+    /** The lanes that can serve a device now. Slots are host memory, so a far NIC can stand in for a near one. */
+    private record Choice(List<Lane> near, List<Lane> far) {}
 
     private final Means means;
-    private final List<Lane> lanes = new CopyOnWriteArrayList<>();
+    private final List<Lane> lanes = new ArrayList<>();
     private final Map<UUID, Inbound> inbound = new ConcurrentHashMap<>();
-    private final Set<PackedFlow> flows = ConcurrentHashMap.newKeySet();
     private final Gate users = new Gate();
-    private final Runnable onWorn;
     private boolean wasUsed;
     private int sentFlows;
 
-    /**
-     * Opens a lane on each of these NICs that it can.
-     *
-     * @param onWorn called when a lane is broken, or has slots or connections that only closing it takes back
-     */
-    LaneSet(Means means, List<Nic> nics, Runnable onWorn) {
+    /** Opens a lane on each of these NICs that it can, and fails unless one works. */
+    LaneSet(Means means, List<Nic> nics) {
         this.means = means;
-        this.onWorn = onWorn;
-        List<RuntimeException> failures = new ArrayList<>();
+        List<String> failures = new ArrayList<>();
         for (Nic nic : nics) {
             String name = "kvferry-lane-" + lanes.size();
             try {
-                lanes.add(nic.locality().near(() -> new Lane(name, nic, means, inbound, this::onLaneBroken)));
+                lanes.add(nic.locality().near(() -> new Lane(name, nic, means, inbound)));
             } catch (RuntimeException e) {
-                failures.add(new FabricException("cannot open an endpoint on %s: %s".formatted(nic, e.getMessage())));
+                failures.add("cannot open a lane on %s: %s".formatted(nic, e.getMessage()));
             }
         }
-        if (lanes.isEmpty()) {
-            throw failures.getFirst();
+        if (addressesOf(lanes).isEmpty()) {
+            lanes.forEach(Lane::close);
+            throw new FabricException(
+                    lanes.isEmpty() ? failures.getFirst() : lanes.getFirst().outage());
         }
-        failures.forEach(failure -> log.warn("Going on without a lane: {}", failure.getMessage()));
+        failures.forEach(failure -> log.warn("Going on, though {}", failure));
     }
 
     int size() {
         return lanes.size();
     }
 
-    void prepare(Device device) {
-        lanesNear(device).forEach(lane -> lane.prepare(device));
-    }
-
-    /** Slots are host memory, so a far NIC still serves where no near one does. */
-    private List<Lane> lanesNear(Device device) {
-        List<Nic> nearest = means.registrar().nicsNear(device);
-        List<Lane> working = lanes.stream().filter(lane -> !lane.isBroken()).toList();
-        List<Lane> near =
-                working.stream().filter(lane -> nearest.contains(lane.nic())).toList();
-        return !near.isEmpty() ? near : !working.isEmpty() ? working : lanes;
-    }
-
-    private void requireWorkingLane() {
-        if (lanes.stream().allMatch(Lane::isBroken)) {
-            onWorn.run();
-            throw new Problem(Code.FABRIC_FAILED, "none of this node's endpoints works; its log says why");
-        }
-    }
-
     boolean wasUsed() {
         return wasUsed;
+    }
+
+    void prepare(Device device) {
+        choiceFor(device).near().forEach(lane -> lane.prepare(device));
+    }
+
+    private Choice choiceFor(Device device) {
+        List<Nic> nearest = means.registrar().nicsNear(device);
+        List<Lane> working =
+                lanes.stream().filter(lane -> lane.address() != null).toList();
+        List<Lane> near =
+                working.stream().filter(lane -> nearest.contains(lane.nic())).toList();
+        List<Lane> far = working.stream()
+                .filter(lane -> !near.contains(lane))
+                .limit(MAX_FAR_LANES)
+                .toList();
+        return near.isEmpty() ? new Choice(far, List.of()) : new Choice(near, far);
+    }
+
+    private Choice requireChoiceFor(Device device) {
+        Choice choice = choiceFor(device);
+        if (choice.near().isEmpty()) {
+            throw new Problem(Code.FABRIC_FAILED, lanes.getFirst().outage());
+        }
+        return choice;
     }
 
     Flow receive(Cargo cargo, Flow.Listener listener) {
         Device device = cargo.pool().device();
         UUID ticket = UUID.randomUUID();
-        requireWorkingLane();
+        requireChoiceFor(device);
         PackedFlow flow = start(cargo, Side.TARGET, listener, () -> inbound.remove(ticket));
-        Runnable ask = () -> listener.onGrant(new Grant(ticket.toString(), addressesOf(lanesNear(device))));
+        Runnable ask = () -> grantFor(ticket, device).ifPresent(listener::onGrant);
         inbound.put(ticket, new Inbound(flow, ask));
         ask.run();
         return flow;
     }
 
-    /**
-     * Two sets always pair off in the same way, one to one, so that a frozen peer ties up only one connection's slots in
-     * any lane. Small flows take the pairs in turn.
-     */
+    /** There is none while no lane works. The first that comes back asks again. */
+    private Optional<Grant> grantFor(UUID ticket, Device device) {
+        Choice choice = choiceFor(device);
+        return Optional.of(new Grant(
+                        ticket.toString(), addressesOf(choice.near()), Optional.of(addressesOf(choice.far()))))
+                .filter(grant -> !grant.endpoints().isEmpty());
+    }
+
     Flow send(Cargo cargo, Grant grant, Flow.Listener listener, BiFunction<Nic, String, Suspicion> suspicions) {
-        List<String> remote = grant.endpoints();
-        Problem.requireRange("the number of the peer's endpoints", remote.size(), 1, Transport.MAX_ENDPOINTS);
         UUID ticket = UUID.fromString(grant.ticket());
-        requireWorkingLane();
-        List<Lane> local = lanesNear(cargo.pool().device());
-        int pairs = Math.min(local.size(), remote.size());
-        int shift = Objects.hash(addressesOf(local), remote) >>> 8;
-        // On tcp all lanes share one NIC, so what fails on one pair would fail on any.
-        int rounds = means.fabric().isRdma() ? Math.max(local.size(), remote.size()) : 1;
-        List<Route> all = new ArrayList<>();
-        for (int round = 0; round < rounds; round++) {
-            for (int pair = shift; pair < shift + pairs; pair++) {
-                boolean hasMoreLanes = local.size() > remote.size();
-                Lane lane = local.get((hasMoreLanes ? pair + round : pair) % local.size());
-                String address = remote.get((hasMoreLanes ? pair : pair + round) % remote.size());
-                all.add(new Route(lane, address, suspicions.apply(lane.nic(), address)));
-            }
-        }
-        Collections.rotate(all.subList(0, pairs), sentFlows++);
-        Outbound outbound = routed(start(cargo, Side.SOURCE, listener, () -> {}), ticket, all, pairs);
+        Problem.requireRange(
+                "the number of the peer's endpoints", grant.endpoints().size(), 1, Transport.MAX_ENDPOINTS);
+        Choice choice = requireChoiceFor(cargo.pool().device());
+        List<Lane> local = joined(choice.near(), choice.far());
+        List<String> remote = joined(grant.endpoints(), grant.spares().orElse(List.of()));
+        Function<Routing.Pair, Route> routeOf = pair -> {
+            Lane lane = local.get(pair.local());
+            String address = remote.get(pair.remote());
+            return new Route(lane, address, suspicions.apply(lane.nic(), address));
+        };
+        Routing.Side here = new Routing.Side(choice.near().size(), local.size());
+        Routing.Side there = new Routing.Side(grant.endpoints().size(), remote.size());
+        int shift = Objects.hash(addressesOf(choice.near()), grant.endpoints()) >>> 8;
+        List<Routing.Pair> usual = Routing.usual(here, there, shift, sentFlows++);
+        long nowNs = means.clockNs().getAsLong();
+        Routing routing = means.fabric().isRdma()
+                ? Routing.around(
+                        usual,
+                        here,
+                        there,
+                        pair -> routeOf.apply(pair).suspicion().holdsAt(nowNs))
+                : new Routing(usual, List.of());
+        Outbound outbound = new Outbound(
+                start(cargo, Side.SOURCE, listener, () -> {}),
+                ticket,
+                routing.first().stream().map(routeOf).toList(),
+                routing.spares().stream().map(routeOf).toList());
         outbound.start();
         return outbound.flow();
     }
 
-    /** The usual pairs that are above suspicion come first; the other routes are spares, the suspect ones last. */
-    private Outbound routed(PackedFlow flow, UUID ticket, List<Route> all, int pairs) {
-        if (!means.fabric().isRdma()) {
-            return new Outbound(flow, ticket, all, List.of(), () -> {});
-        }
-        long nowNs = means.clockNs().getAsLong();
-        List<Route> ranked = new ArrayList<>(
-                all.stream().filter(route -> !route.suspicion().holdsAt(nowNs)).toList());
-        int usual =
-                (int) ranked.stream().filter(all.subList(0, pairs)::contains).count();
-        all.stream().filter(route -> !ranked.contains(route)).toList().forEach(ranked::add);
-        int first = Math.max(1, usual);
-        return new Outbound(flow, ticket, ranked.subList(0, first), ranked.subList(first, ranked.size()), onWorn);
+    private static <T> List<T> joined(List<T> near, List<T> far) {
+        return Stream.concat(near.stream(), far.stream().limit(MAX_FAR_LANES)).toList();
     }
 
     private static List<String> addressesOf(List<Lane> chosen) {
-        return chosen.stream().map(Lane::address).toList();
+        return chosen.stream()
+                .flatMap(lane -> Stream.ofNullable(lane.address()))
+                .toList();
     }
 
     private PackedFlow start(Cargo cargo, Side side, Flow.Listener listener, Runnable onStopped) {
-        if (!users.tryEnter()) {
-            throw new Problem(Code.FABRIC_FAILED, "the node is stopping");
-        }
-        PackedFlow flow = new PackedFlow(cargo, side, listener, stopped -> {
+        PackedFlow flow = new PackedFlow(cargo, side, listener, () -> {
             onStopped.run();
-            flows.remove(stopped);
             users.leave();
         });
-        flows.add(flow);
+        if (!users.tryEnter()) {
+            cargo.pool().release();
+            throw new Problem(Code.FABRIC_FAILED, "the node is stopping");
+        }
         wasUsed = true;
         return flow;
-    }
-
-    /** A source can count a chunk as sent that the broken lane never handed over, so it is asked for all again. */
-    private void onLaneBroken(Throwable cause) {
-        Problem problem = Problem.of(cause);
-        log.warn("A lane has broken: {}", problem.detail());
-        if (!means.fabric().isRdma() || lanes.stream().allMatch(Lane::isBroken)) {
-            flows.forEach(flow -> flow.fail(problem));
-        } else {
-            inbound.values().forEach(Inbound::askAgain);
-        }
-        onWorn.run();
     }
 
     /** Closes the lanes on {@code closer}, after their last flow has stopped. */

@@ -13,8 +13,8 @@ import java.util.UUID;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The source's end of a packed transfer. Lanes take chunks as they have room, so a slow lane holds up no other. A route
- * that fails gives its chunks back; the target drops any that then arrive twice.
+ * The source's end of a packed transfer. Lanes take chunks as they have room, so a slow lane holds up no other. A chunk
+ * that may not have arrived is given back and sent again; the target drops any that arrive twice.
  */
 final class Outbound {
     /** From one of this node's lanes to one of the target's. */
@@ -28,20 +28,19 @@ final class Outbound {
     private final PackedFlow flow;
     private final UUID ticket;
     private final List<Route> routes;
-    /** Taken one at a time, once no route is left. */
+    /** Taken one at a time once no route is left. Routes that fail queue here for another try. */
     private final Deque<Route> spares;
 
-    private final Runnable onRouteLost;
     private final Deque<Piece> givenBack = new ArrayDeque<>();
     private long nextTile;
     private int nextSequence;
+    private @Nullable Trouble trouble;
 
-    Outbound(PackedFlow flow, UUID ticket, List<Route> routes, List<Route> spares, Runnable onRouteLost) {
+    Outbound(PackedFlow flow, UUID ticket, List<Route> routes, List<Route> spares) {
         this.flow = flow;
         this.ticket = ticket;
         this.routes = new ArrayList<>(routes);
         this.spares = new ArrayDeque<>(spares);
-        this.onRouteLost = onRouteLost;
     }
 
     PackedFlow flow() {
@@ -77,28 +76,37 @@ final class Outbound {
         return new Piece(chunk, nextSequence++);
     }
 
-    /** A route that is merely slow is kept if it is the last. Returns whether the flow has left it. */
-    synchronized boolean leaveIfPossible(Route route, @Nullable Piece unsent) {
-        if (spares.isEmpty() && routes.equals(List.of(route))) {
-            return false;
+    synchronized void onSent() {
+        trouble = null;
+    }
+
+    synchronized void giveBack(Piece piece) {
+        givenBack.add(piece);
+        wakeLanes();
+    }
+
+    synchronized void leave(Route route, long nowNs) {
+        if (flow.isOver() || !routes.remove(route)) {
+            return;
         }
-        if (routes.remove(route) && !flow.isOver()) {
-            onRouteLost.run();
+        trouble = Trouble.after(trouble, route.suspicion().cause(), nowNs);
+        if (trouble.isHopeless(nowNs)) {
+            fail(trouble.toString());
         }
-        if (unsent != null) {
-            givenBack.add(unsent);
-        }
+        spares.add(route);
         if (routes.isEmpty()) {
             routes.add(spares.remove());
         }
-        routes.forEach(other -> other.lane().send(this, other));
-        return true;
+        wakeLanes();
     }
 
-    void leave(Route route, @Nullable Piece unsent, String cause) {
-        if (!leaveIfPossible(route, unsent) && !flow.isOver()) {
-            onRouteLost.run();
-            flow.fail(new Problem(Code.FABRIC_FAILED, "cannot send to the decode node: " + cause));
+    void fail(String cause) {
+        flow.fail(new Problem(Code.FABRIC_FAILED, "cannot send to the decode node: " + cause));
+    }
+
+    private void wakeLanes() {
+        if (!flow.isOver()) {
+            routes.forEach(route -> route.lane().send(this, route));
         }
     }
 }

@@ -7,7 +7,6 @@ import io.kvferry.pool.Gate;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicLong;
-import java.util.function.Consumer;
 
 /**
  * Copies one end's chunks between its blocks and slots. The fabric only ever touches slots, so this is the one door to
@@ -17,12 +16,12 @@ final class PackedFlow implements Flow {
     private final Cargo cargo;
     private final Side side;
     private final Listener listener;
-    private final Consumer<PackedFlow> onStopped;
+    private final Runnable onStopped;
     private final Gate copiers = new Gate();
     private final AtomicLong copiedBytes = new AtomicLong();
     private final AtomicBoolean failed = new AtomicBoolean();
 
-    PackedFlow(Cargo cargo, Side side, Listener listener, Consumer<PackedFlow> onStopped) {
+    PackedFlow(Cargo cargo, Side side, Listener listener, Runnable onStopped) {
         this.cargo = cargo;
         this.side = side;
         this.listener = listener;
@@ -72,7 +71,7 @@ final class PackedFlow implements Flow {
     public CompletableFuture<Void> stop() {
         return copiers.close().thenRun(() -> {
             cargo.pool().release();
-            onStopped.accept(this);
+            onStopped.run();
         });
     }
 }

@@ -50,7 +50,7 @@ public final class PackedPath implements AutoCloseable {
         laneNics = IntStream.range(0, Math.max(laneCount, nics.size()))
                 .mapToObj(lane -> nics.get(lane % nics.size()))
                 .toList();
-        current = new LaneSet(means, laneNics, this::renewLanes);
+        current = new LaneSet(means, laneNics);
     }
 
     public synchronized int laneCount() {
@@ -85,13 +85,7 @@ public final class PackedPath implements AutoCloseable {
 
     /** Takes back whatever a lost peer may still tie up, without harm to other peers' flows. */
     public synchronized void fenceLostPeer() {
-        if (current.wasUsed()) {
-            renewLanes();
-        }
-    }
-
-    private void renewLanes() {
-        if (replacementDue.compareAndSet(false, true) && !keeper.isShutdown()) {
+        if (current.wasUsed() && replacementDue.compareAndSet(false, true) && !keeper.isShutdown()) {
             keeper.execute(this::replaceLanes);
         }
     }
@@ -99,7 +93,7 @@ public final class PackedPath implements AutoCloseable {
     private void replaceLanes() {
         replacementDue.set(false);
         try {
-            LaneSet fresh = new LaneSet(means, laneNics, this::renewLanes);
+            LaneSet fresh = new LaneSet(means, laneNics);
             var _ = swap(fresh).retire(keeper);
             devices.forEach(fresh::prepare);
         } catch (RuntimeException e) {

@@ -3,7 +3,9 @@ package io.kvferry.path;
 import io.kvferry.fabric.Domain;
 import io.kvferry.fabric.Endpoint;
 import io.kvferry.fabric.FabricException;
+import java.util.List;
 import java.util.concurrent.TimeUnit;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -15,7 +17,7 @@ final class Port {
 
     private final Domain domain;
     private volatile @Nullable Endpoint endpoint;
-    private String outage = "";
+    private volatile String outage = "";
     private long emptySinceNs;
     /** Its endpoint would not close, so nothing that was posted on it can ever be called finished. */
     private boolean isWedged;
@@ -29,6 +31,10 @@ final class Port {
     @Nullable
     Endpoint endpoint() {
         return endpoint;
+    }
+
+    static List<Endpoint> endpointsOf(Stream<Port> ports) {
+        return ports.flatMap(port -> Stream.ofNullable(port.endpoint)).toList();
     }
 
     /** Why it is empty. */
@@ -50,10 +56,13 @@ final class Port {
         return close();
     }
 
-    void reopenIfDue(long nowNs) {
-        if (endpoint == null && !isWedged && nowNs - emptySinceNs > REOPEN_NS) {
-            open(nowNs);
+    /** Returns whether it has just got a new endpoint. */
+    boolean reopenIfDue(long nowNs) {
+        if (endpoint != null || isWedged || nowNs - emptySinceNs < REOPEN_NS) {
+            return false;
         }
+        open(nowNs);
+        return endpoint != null;
     }
 
     boolean close() {
@@ -66,7 +75,10 @@ final class Port {
         } catch (FabricException e) {
             isWedged = true;
             outage = String.valueOf(e.getMessage());
-            log.error("Pulls with reads on {} cannot end until this node restarts: {}", domain.nic(), outage);
+            log.error(
+                    "An endpoint on {} keeps its memory, and its pulls cannot end, until this node restarts: {}",
+                    domain.nic(),
+                    outage);
         }
         return !isWedged;
     }

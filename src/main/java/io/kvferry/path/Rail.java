@@ -21,33 +21,12 @@ import org.jspecify.annotations.Nullable;
  */
 final class Rail implements Endpoint.Completions {
     interface Observer {
-        void onRouteFailed(Rail rail, Route route, String cause);
-    }
-
-    /** From this NIC to one remote endpoint. */
-    static final class Route {
-        final String address;
-        final Suspicion suspicion = new Suspicion();
-        private long peer = UNRESOLVED;
-        private int batches;
-        private boolean isWaiting;
-        /** Since it last showed life, or was given work. */
-        private long waitingSinceNs;
-
-        private long lastTriedNs;
-
-        private Route(String address) {
-            this.address = address;
-        }
+        void onRouteFailed(Rail rail, ReadRoute route, String cause);
     }
 
     private record Fault(@Nullable Batch culprit, String cause) {}
 
-    private static final long UNRESOLVED = -1;
     private static final int MAX_BATCHES = 32;
-    /** Enough to fill a 400 Gb/s link, and little enough to drain at once and leave room for other peers. */
-    private static final int BATCHES_PER_ROUTE = 8;
-
     private static final int MAX_ROUTES = 4096;
     private static final long DRAIN_NS = TimeUnit.MILLISECONDS.toNanos(500);
 
@@ -55,7 +34,7 @@ final class Rail implements Endpoint.Completions {
     private final Traffic.Counters counters;
     private final Observer observer;
     private final Port port;
-    private final Map<String, Route> routes = new HashMap<>();
+    private final Map<String, ReadRoute> routes = new HashMap<>();
     private final @Nullable Batch[] batchesByTag = new Batch[MAX_BATCHES];
     private final List<ReadList> readListsByTag =
             IntStream.range(0, MAX_BATCHES).mapToObj(_ -> new ReadList()).toList();
@@ -81,8 +60,8 @@ final class Rail implements Endpoint.Completions {
         return port;
     }
 
-    Route routeTo(String address) {
-        return routes.computeIfAbsent(address, Route::new);
+    ReadRoute routeTo(String address) {
+        return routes.computeIfAbsent(address, ReadRoute::new);
     }
 
     /** Collects completions, and posts what was left over. Returns whether it got anywhere. */
@@ -109,8 +88,8 @@ final class Rail implements Endpoint.Completions {
 
     /** Starts the flow's next batch, if the route has room. The rail {@linkplain #hasRoom has}. */
     boolean start(DirectFlow flow, RegionMap local, DirectFlow.Remote remote) {
-        Route route = routeTo(remote.address());
-        if (route.batches == BATCHES_PER_ROUTE
+        ReadRoute route = routeTo(remote.address());
+        if (!route.hasRoom()
                 || !(port.endpoint() instanceof Endpoint endpoint)
                 || (domain.mode().needsIntroductions() && !flow.isKnownBy(endpoint.address()))) {
             return false;
@@ -121,13 +100,13 @@ final class Rail implements Endpoint.Completions {
             return false;
         }
         batchesByTag[freeTags.pop()] = batch;
-        route.batches++;
+        route.onBatchTaken();
         boolean advanced = post(batch, endpoint);
         return recover() || advanced;
     }
 
     private boolean post(Batch batch, Endpoint endpoint) {
-        Route route = batch.route;
+        ReadRoute route = batch.route;
         if (batch.flow.isOver()) {
             settleIfDrained(batch);
             return true;
@@ -136,27 +115,20 @@ final class Rail implements Endpoint.Completions {
             partlyPosted.add(batch);
             return false;
         }
-        // A route that refuses work and is then left alone has not been silent meanwhile.
-        if (!route.isWaiting || (route.batches == 1 && batch.posted == 0 && nowNs - route.lastTriedNs > DRAIN_NS)) {
-            route.isWaiting = true;
-            route.waitingSinceNs = nowNs;
-        }
-        route.lastTriedNs = nowNs;
         int posted;
         try {
-            route.peer = route.peer == UNRESOLVED ? endpoint.resolve(route.address) : route.peer;
-            posted = endpoint.tryRead(batch.reads, batch.posted, route.peer, batch.tag);
+            posted = route.post(batch, endpoint, nowNs);
         } catch (FabricException e) {
             fault = new Fault(batch, String.valueOf(e.getMessage()));
             return true;
         }
         batch.posted += posted;
         readsInFlight += posted;
-        if (batch.posted == 0 && route.batches == 1) {
+        if (batch.posted == 0 && route.isIdle()) {
             // It is still connecting, or never will. Another rail can take these fragments meanwhile.
             settle(batch);
-            if (isStalled(route)) {
-                route.isWaiting = false;
+            if (route.isStalled(nowNs)) {
+                route.startOver();
                 blame(route, "no connection within 2 s. Is the source's NIC up and reachable?");
             }
         } else if (!batch.isPosted()) {
@@ -169,12 +141,11 @@ final class Rail implements Endpoint.Completions {
     public void onCompleted(int tag, int lengthBytes) {
         if (batchesByTag[tag] instanceof Batch batch) {
             readsInFlight--;
-            batch.route.waitingSinceNs = nowNs;
+            batch.route.onReadCompleted(nowNs);
             if (++batch.completed == batch.reads.size()) {
                 counters.reads().add(batch.completed);
                 counters.readBytes().add(batch.sizeBytes);
                 batch.route.suspicion.onSuccess();
-                batch.route.isWaiting = batch.route.batches > 1;
                 settle(batch);
             } else if (batch.inFlight() == 0 && batch.flow.isOver()) {
                 settleIfDrained(batch);
@@ -194,7 +165,7 @@ final class Rail implements Endpoint.Completions {
             if (batch != null && batch.inFlight() > 0 && batch.flow.isOver()) {
                 batch.overSinceNs = Math.min(batch.overSinceNs, nowNs);
             }
-            if (batch != null && isStalled(batch.route) && (batch.inFlight() > 0 || hasRoom())) {
+            if (batch != null && batch.route.isStalled(nowNs)) {
                 fault = new Fault(batch, "no answer for 2 s");
             } else if (batch != null && batch.overSinceNs < nowNs - DRAIN_NS && fault == null) {
                 fault = new Fault(batch, "a stopped pull's reads did not drain");
@@ -208,8 +179,10 @@ final class Rail implements Endpoint.Completions {
         recover();
     }
 
-    private boolean isStalled(Route route) {
-        return route.isWaiting && nowNs - route.waitingSinceNs > Suspicion.STALL_NS;
+    /** For a failure that no batch can be blamed for. */
+    void abandon(String cause) {
+        fault = new Fault(null, cause);
+        recover();
     }
 
     private boolean recover() {
@@ -218,7 +191,7 @@ final class Rail implements Endpoint.Completions {
         }
         fault = null;
         // A stopped flow's source may have let its memory go, which is no fault of the route.
-        if (culprit != null && (!culprit.flow.isOver() || isStalled(culprit.route))) {
+        if (culprit != null && (!culprit.flow.isOver() || culprit.route.isStalled(nowNs))) {
             blame(culprit.route, cause);
         }
         partlyPosted.clear();
@@ -230,21 +203,17 @@ final class Rail implements Endpoint.Completions {
             }
         }
         readsInFlight = 0;
-        for (Route route : routes.values()) {
-            route.peer = UNRESOLVED;
-            route.isWaiting = false;
-        }
+        routes.values().forEach(ReadRoute::onEndpointReplaced);
         return true;
     }
 
-    private void blame(Route route, String cause) {
+    private void blame(ReadRoute route, String cause) {
         observer.onRouteFailed(this, route, cause);
     }
 
     private void settleIfDrained(Batch batch) {
         if (batch.inFlight() == 0) {
             partlyPosted.remove(batch);
-            batch.route.isWaiting = batch.route.batches > 1;
             settle(batch);
         }
     }
@@ -252,7 +221,7 @@ final class Rail implements Endpoint.Completions {
     private void settle(Batch batch) {
         batchesByTag[batch.tag] = null;
         freeTags.push(batch.tag);
-        batch.route.batches--;
+        batch.route.onBatchSettled();
         batch.flow.settle(batch);
     }
 

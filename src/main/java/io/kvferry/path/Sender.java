@@ -5,7 +5,6 @@ import io.kvferry.fabric.FabricException;
 import io.kvferry.memory.Staging;
 import io.kvferry.path.Outbound.Route;
 import java.util.ArrayDeque;
-import java.util.ArrayList;
 import java.util.Deque;
 import java.util.HashMap;
 import java.util.List;
@@ -18,8 +17,12 @@ import org.slf4j.LoggerFactory;
 /**
  * A lane's sending half. Each remote endpoint has its own queue and its own quota of slots, so that a stalled one delays
  * no other. Endpoints take turns, and so do the flows to each.
+ *
+ * <p>On RDMA the target reads a long message out of its slot, even after the send has failed. So trouble is cured as on a
+ * {@link Rail}: the endpoint is replaced, and only then are its slots used again. On tcp all lanes share one NIC, and a
+ * failure simply fails its flow.
  */
-final class Sender {
+final class Sender implements Endpoint.Completions {
     private static final Logger log = LoggerFactory.getLogger(Sender.class);
     private static final int SLOTS_PER_DESTINATION = 2;
     private static final long UNRESOLVED = -1;
@@ -39,25 +42,10 @@ final class Sender {
         }
     }
 
-    private static final class Parcel {
-        final Destination destination;
-        final Turn turn;
-        final Slot slot;
-        final Outbound.Packed packed;
-        final long packedAtNs;
-        /** Its chunk is another route's by now, though the provider may still hold its slot. */
-        boolean isRerouted;
+    private record Parcel(Destination destination, Turn turn, Slot slot, Outbound.Packed packed, long packedAtNs) {}
 
-        Parcel(Destination destination, Turn turn, Slot slot, Outbound.Packed packed, long packedAtNs) {
-            this.destination = destination;
-            this.turn = turn;
-            this.slot = slot;
-            this.packed = packed;
-            this.packedAtNs = packedAtNs;
-        }
-    }
-
-    private final Endpoint endpoint;
+    private final Port port;
+    private final boolean isRdma;
     private final Staging staging;
     private final Traffic.Counters counters;
     /** A stack: the slot that came back last is still in the cache. */
@@ -66,11 +54,13 @@ final class Sender {
     private final @Nullable Parcel[] parcelsByTag;
     private final Map<String, Destination> destinations = new HashMap<>();
     private final Deque<Destination> withWork = new ArrayDeque<>();
+    private boolean isReplacementDue;
     private long nowNs;
 
     /** The slots' tags count from 0. */
-    Sender(Endpoint endpoint, Staging staging, List<Slot> slots, Traffic.Counters counters) {
-        this.endpoint = endpoint;
+    Sender(Port port, boolean isRdma, Staging staging, List<Slot> slots, Traffic.Counters counters) {
+        this.port = port;
+        this.isRdma = isRdma;
         this.staging = staging;
         this.counters = counters;
         this.freeSlots = new ArrayDeque<>(slots);
@@ -93,10 +83,9 @@ final class Sender {
     /** Sends at most one chunk, so that the lane goes on receiving. Returns whether it got anywhere. */
     boolean advance(long timeNs) {
         nowNs = timeNs;
-        for (Parcel parcel : parcelsByTag) {
-            if (parcel != null && nowNs - parcel.packedAtNs > Suspicion.STALL_NS) {
-                onStalled(parcel);
-            }
+        checkDeadlines();
+        if (isReplacementDue) {
+            onEndpointGone(port.replace(nowNs));
         }
         for (int turns = withWork.size(); turns > 0; turns--) {
             Destination destination = withWork.remove();
@@ -111,19 +100,41 @@ final class Sender {
         return false;
     }
 
+    private void checkDeadlines() {
+        long patienceNs = isRdma ? Suspicion.STALL_NS : TimeUnit.SECONDS.toNanos(Trouble.GIVE_UP_S);
+        for (Parcel parcel : parcelsByTag) {
+            if (parcel != null && nowNs - parcel.packedAtNs() > patienceNs) {
+                long waitedS = TimeUnit.NANOSECONDS.toSeconds(patienceNs);
+                if (parcel.equals(parcel.destination().unposted)) {
+                    failUnposted(parcel, "no connection within %s s. Is its fabric port reachable?".formatted(waitedS));
+                } else if (isRdma) {
+                    onFailed(parcel.slot().tag(), "no answer for %s s".formatted(waitedS));
+                }
+            }
+        }
+    }
+
     private boolean advance(Destination destination) {
         if (destination.unposted != null) {
             return post(destination.unposted);
         }
-        if (destination.slots == SLOTS_PER_DESTINATION || freeSlots.isEmpty()) {
-            return destination.waiting.removeIf(turn -> turn.outbound().flow().isOver());
+        if (!(destination.waiting.peek() instanceof Turn turn)) {
+            return false;
         }
-        if (destination.waiting.poll() instanceof Turn turn
-                && turn.outbound().pack(turn.route(), freeSlots.element(), staging) instanceof Outbound.Packed packed) {
+        boolean isResting = turn.route().suspicion().nsSinceFailure(nowNs) < Suspicion.REST_NS;
+        if (!isResting && port.endpoint() == null) {
+            blame(destination, turn, port.outage());
+            return true;
+        }
+        if (isResting || destination.slots == SLOTS_PER_DESTINATION || freeSlots.isEmpty()) {
+            return destination.waiting.removeIf(other -> other.outbound().flow().isOver());
+        }
+        destination.waiting.remove();
+        if (turn.outbound().pack(turn.route(), freeSlots.element(), staging) instanceof Outbound.Packed packed) {
             destination.waiting.add(turn);
             destination.slots++;
             Parcel parcel = new Parcel(destination, turn, freeSlots.pop(), packed, nowNs);
-            parcelsByTag[parcel.slot.tag()] = parcel;
+            parcelsByTag[parcel.slot().tag()] = parcel;
             post(parcel);
         }
         return true;
@@ -131,84 +142,98 @@ final class Sender {
 
     /** Returns false if the parcel has to wait. */
     private boolean post(Parcel parcel) {
-        Destination destination = parcel.destination;
+        Destination destination = parcel.destination();
+        Slot slot = parcel.slot();
         destination.unposted = null;
+        if (parcel.turn().outbound().flow().isOver() || !(port.endpoint() instanceof Endpoint endpoint)) {
+            giveBack(parcel);
+            return true;
+        }
         try {
             if (destination.peer == UNRESOLVED) {
-                destination.peer = endpoint.resolve(parcel.turn.route().address());
+                destination.peer = endpoint.resolve(parcel.turn().route().address());
             }
-            if (parcel.isRerouted || parcel.turn.outbound().flow().isOver()) {
-                recycle(parcel);
-            } else if (!endpoint.trySend(
-                    parcel.packed.message(), parcel.slot.descriptor(), destination.peer, parcel.slot.tag())) {
-                if (nowNs - parcel.packedAtNs < TimeUnit.SECONDS.toNanos(Suspicion.GIVE_UP_S)) {
-                    destination.unposted = parcel;
-                    return false;
-                }
-                fail(parcel, "no connection within %s s. Is its fabric port reachable?".formatted(Suspicion.GIVE_UP_S));
+            if (!endpoint.trySend(parcel.packed().message(), slot.descriptor(), destination.peer, slot.tag())) {
+                destination.unposted = parcel;
+                return false;
             }
         } catch (FabricException e) {
-            fail(parcel, String.valueOf(e.getMessage()));
+            failUnposted(parcel, String.valueOf(e.getMessage()));
         }
         return true;
     }
 
-    /** @param failure null for a message that was sent */
-    void onCompleted(int tag, @Nullable String failure) {
+    @Override
+    public void onCompleted(int tag, int lengthBytes) {
         if (parcelsByTag[tag] instanceof Parcel parcel) {
-            if (failure != null) {
-                fail(parcel, failure);
-                return;
-            }
-            counters.packedBytes().add(parcel.packed.piece().chunk().sizeBytes());
-            parcel.turn.route().suspicion().onSuccess();
+            counters.packedBytes().add(parcel.packed().piece().chunk().sizeBytes());
+            parcel.turn().route().suspicion().onSuccess();
+            parcel.turn().outbound().onSent();
             recycle(parcel);
         }
     }
 
-    /** Every flow that can do without this destination does. */
-    private void onStalled(Parcel parcel) {
-        Turn own = parcel.turn;
-        if (!parcel.isRerouted && own.outbound().leaveIfPossible(own.route(), parcel.packed.piece())) {
-            parcel.isRerouted = true;
-            blame(own.route(), "a chunk has not been taken for 2 s");
-        }
-        parcel.destination.waiting.removeIf(turn -> turn.outbound().leaveIfPossible(turn.route(), null));
-    }
-
-    private void fail(Parcel parcel, String cause) {
-        if (!parcel.isRerouted) {
-            blame(parcel.turn.route(), cause);
-            parcel.turn.outbound().leave(parcel.turn.route(), parcel.packed.piece(), cause);
-        }
-        recycle(parcel);
-    }
-
-    private void blame(Route route, String cause) {
-        if (route.suspicion().onFailure(nowNs)) {
-            counters.failures().increment();
-            log.warn("Sending on {} failed: {}", route.lane().nic(), cause);
-        }
-    }
-
-    /** The endpoint is of no more use, so it does not matter that it still holds slots. */
-    void abandonAll(String cause, long timeNs) {
-        nowNs = timeNs;
-        for (Parcel parcel : parcelsByTag) {
-            if (parcel != null) {
-                fail(parcel, cause);
+    @Override
+    public void onFailed(int tag, String cause) {
+        if (parcelsByTag[tag] instanceof Parcel parcel) {
+            blame(parcel.destination(), parcel.turn(), cause);
+            isReplacementDue = isRdma;
+            if (!isRdma) {
+                recycle(parcel);
             }
         }
-        for (Destination destination : new ArrayList<>(withWork)) {
-            destination.waiting.forEach(turn -> turn.outbound().leave(turn.route(), null, cause));
+    }
+
+    /** Every chunk on it goes back to its flow. Slots that an endpoint which would not close may still hold stay out. */
+    void onEndpointGone(boolean hasClosed) {
+        isReplacementDue = false;
+        for (Parcel parcel : parcelsByTag) {
+            if (parcel != null) {
+                giveBack(parcel);
+            }
         }
-        withWork.clear();
-        destinations.clear();
+        for (Destination destination : destinations.values()) {
+            destination.peer = UNRESOLVED;
+            destination.unposted = null;
+        }
+        if (!hasClosed) {
+            freeSlots.clear();
+        }
+    }
+
+    private void failUnposted(Parcel parcel, String cause) {
+        parcel.destination().unposted = null;
+        blame(parcel.destination(), parcel.turn(), cause);
+        giveBack(parcel);
+    }
+
+    private void blame(Destination destination, Turn turn, String cause) {
+        Route route = turn.route();
+        if (!isRdma) {
+            counters.failures().increment();
+            turn.outbound().fail(cause);
+            destination.waiting.remove(turn);
+            return;
+        }
+        if (route.suspicion().onFailure("on %s: %s".formatted(route.lane().nic(), cause), nowNs)) {
+            counters.failures().increment();
+            log.warn(
+                    "Sending failed {}. Other routes are preferred.",
+                    route.suspicion().cause());
+        }
+        turn.outbound().leave(route, nowNs);
+        destination.waiting.forEach(other -> other.outbound().leave(other.route(), nowNs));
+        destination.waiting.clear();
+    }
+
+    private void giveBack(Parcel parcel) {
+        recycle(parcel);
+        parcel.turn().outbound().giveBack(parcel.packed().piece());
     }
 
     private void recycle(Parcel parcel) {
-        parcelsByTag[parcel.slot.tag()] = null;
-        parcel.destination.slots--;
-        freeSlots.push(parcel.slot);
+        parcelsByTag[parcel.slot().tag()] = null;
+        parcel.destination().slots--;
+        freeSlots.push(parcel.slot());
     }
 }

@@ -9,14 +9,15 @@ import java.util.concurrent.TimeUnit;
 final class Suspicion {
     /** A route that has work and shows no progress for this long has failed, whatever the provider says. */
     static final long STALL_NS = TimeUnit.SECONDS.toNanos(2);
-    /** A transfer that finds no working route for this long fails. */
-    static final int GIVE_UP_S = 10;
+    /** Not even a last resort is tried again sooner, since each failure costs its endpoint's other flows some work. */
+    static final long REST_NS = TimeUnit.MILLISECONDS.toNanos(500);
 
     private static final long FIRST_PENALTY_NS = TimeUnit.SECONDS.toNanos(15);
     private static final long MAX_PENALTY_NS = TimeUnit.MINUTES.toNanos(5);
 
     private volatile long failedAtNs;
     private volatile long penaltyNs;
+    private volatile String cause = "";
 
     boolean holdsAt(long nowNs) {
         return nsSinceFailure(nowNs) < penaltyNs;
@@ -26,9 +27,14 @@ final class Suspicion {
         return penaltyNs == 0 ? Long.MAX_VALUE : nowNs - failedAtNs;
     }
 
+    String cause() {
+        return cause;
+    }
+
     /** Returns whether this is news. */
-    boolean onFailure(long nowNs) {
+    boolean onFailure(String latestCause, long nowNs) {
         boolean isNews = !holdsAt(nowNs);
+        cause = latestCause;
         failedAtNs = nowNs;
         if (isNews) {
             penaltyNs = Math.clamp(2 * penaltyNs, FIRST_PENALTY_NS, MAX_PENALTY_NS);

@@ -19,6 +19,7 @@ import io.kvferry.registration.Registration;
 import java.util.List;
 import java.util.Optional;
 import java.util.function.LongSupplier;
+import java.util.function.Supplier;
 
 /** Both paths, and the choice between them. Whether their bytes may be trusted is for the state machines to decide. */
 public final class Transport implements AutoCloseable {
@@ -67,7 +68,10 @@ public final class Transport implements AutoCloseable {
 
     /** Does all that is slow for a new pool now, so that no request pays for it. Blocks. */
     public Registration prepare(String pool, List<Segment> segments) {
-        Registration registration = means.registrar().register(pool, segments);
+        return prepareFor(means.registrar().register(pool, segments), segments);
+    }
+
+    private Registration prepareFor(Registration registration, List<Segment> segments) {
         if (Segment.areMapped(segments)) {
             packed.prepare(segments.getFirst().device());
         } else if (registration.rails().isEmpty()) {
@@ -81,7 +85,7 @@ public final class Transport implements AutoCloseable {
 
     /** Registers what a pool's segments have gained. Blocks. */
     public Registration extend(Pool pool) {
-        return means.registrar().extend(pool.name(), pool.segments(), pool.registration());
+        return prepareFor(means.registrar().extend(pool.name(), pool.segments(), pool.registration()), pool.segments());
     }
 
     /** Tells a reader how it can get at an offer's blocks. */
@@ -128,16 +132,27 @@ public final class Transport implements AutoCloseable {
                             .formatted(reach.provider(), means.fabric().provider()));
         }
         int chunkBytes = chunkBytes(pool, source);
+        Supplier<Cargo> cargo = () -> new Cargo(
+                new Plan(source.layout(), pool.layout(), want.share(), want.tokens(), chunkBytes), pool, want.blocks());
         String reason;
-        if (want.initiators().isEmpty()) {
+        if (want.initiators().isEmpty() || pool.registration().rails().isEmpty()) {
             reason = isRdma() ? "this pool is not registered with a NIC" : "tcp has no direct path";
         } else if (reach.exposure().orElse(null) instanceof Exposure exposure) {
             Fragments fragments = fragmentsOf(want, source, exposure);
             long meanBytes = fragments.sizeBytes() / fragments.count();
-            if (meanBytes >= MIN_DIRECT_BYTES || chunkBytes == 0) {
-                List<String> introduced = want.initiators().get().endpoints();
+            List<String> known = want.initiators().get().endpoints();
+            if (chunkBytes == 0) {
                 return new Course(
-                        "direct", "", listener -> direct.read(fragments, pool, exposure, introduced, listener));
+                        "direct", "", listener -> direct.read(fragments, pool, exposure, known, listener, null));
+            }
+            if (meanBytes >= MIN_DIRECT_BYTES) {
+                return new Course(
+                        "direct",
+                        "",
+                        listener -> new FallbackFlow(
+                                listener,
+                                fallback -> direct.read(fragments, pool, exposure, known, listener, fallback),
+                                () -> packed.receive(cargo.get(), listener)));
             }
             reason = "the fragments average %s bytes, which is under %s".formatted(meanBytes, MIN_DIRECT_BYTES);
         } else {
@@ -146,8 +161,8 @@ public final class Transport implements AutoCloseable {
         if (chunkBytes == 0) {
             throw new Problem(Code.NO_PATH, "one of the two pools has only the direct path, but " + reason);
         }
-        Plan plan = new Plan(source.layout(), pool.layout(), want.share(), want.tokens(), chunkBytes);
-        return new Course("packed", reason, listener -> packed.receive(new Cargo(plan, pool, want.blocks()), listener));
+        Cargo planned = cargo.get();
+        return new Course("packed", reason, listener -> packed.receive(planned, listener));
     }
 
     private Fragments fragmentsOf(Want want, Opened source, Exposure exposure) {

@@ -6,12 +6,17 @@ import java.util.List;
 import java.util.Queue;
 import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.function.LongSupplier;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
 
 /** The one thread that owns some endpoints. Others give it commands. It sleeps when there is nothing to do. */
 final class Worker implements AutoCloseable {
     interface Duty {
-        /** Does a bounded amount of work, and returns whether it got anywhere. It deals with its own failures. */
+        /** Does a bounded amount of work, and returns whether it got anywhere. */
         boolean step(long nowNs);
+
+        /** Closes its endpoints for a while, and settles all that was on them. */
+        void onUnexpected(RuntimeException cause, long nowNs);
 
         /** Whether more work is due sooner than a sleeping thread would wake. */
         boolean isInMidTransfer();
@@ -22,6 +27,7 @@ final class Worker implements AutoCloseable {
         List<Endpoint> endpoints();
     }
 
+    private static final Logger log = LoggerFactory.getLogger(Worker.class);
     private static final long SPIN_NS = 200_000;
     private static final int RETRY_MS = 1;
     private static final int IDLE_MS = 500;
@@ -50,6 +56,18 @@ final class Worker implements AutoCloseable {
     }
 
     private void run() {
+        while (!closing) {
+            try {
+                work();
+            } catch (RuntimeException e) {
+                // Without this thread, no flow that has work in flight could ever become final.
+                log.error("Unexpected failure", e);
+                duty.onUnexpected(e, clockNs.getAsLong());
+            }
+        }
+    }
+
+    private void work() {
         long lastWorkNs = clockNs.getAsLong();
         while (!closing) {
             for (Runnable command = commands.poll(); command != null; command = commands.poll()) {

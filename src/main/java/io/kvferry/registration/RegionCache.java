@@ -3,6 +3,7 @@ package io.kvferry.registration;
 import io.kvferry.fabric.Access;
 import io.kvferry.fabric.Domain;
 import io.kvferry.fabric.FabricException;
+import io.kvferry.fabric.Region;
 import io.kvferry.memory.CudaDevice;
 import io.kvferry.memory.Dmabuf;
 import io.kvferry.memory.Host;
@@ -14,16 +15,19 @@ import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.NavigableMap;
+import java.util.Objects;
 import java.util.SequencedSet;
 import java.util.TreeMap;
 import java.util.concurrent.ConcurrentHashMap;
 import org.jspecify.annotations.Nullable;
+import org.slf4j.LoggerFactory;
 
 /**
  * Reference-counted regions, found by allocation, range, NIC and access. An allocation's regions close before it does,
  * and are never found by address, so memory that is freed and allocated again cannot meet a stale one.
  *
- * <p>Registering is slow, and holds only its own allocation's lock. The cache's lock guards all counts and maps.
+ * <p>Registering is slow, and holds only its own allocation's lock. Deregistering is slow too, and holds none. The cache's
+ * lock guards all counts and maps.
  */
 final class RegionCache {
     record Key(Domain domain, Access access, Strategy strategy) {}
@@ -41,7 +45,7 @@ final class RegionCache {
 
         @Override
         public void close() {
-            release(entries);
+            closeAll(release(entries));
         }
     }
 
@@ -87,7 +91,7 @@ final class RegionCache {
     /** Registers whatever part of the range no region covers yet. The caller has entered the memory's context. */
     Lease acquire(Segment segment, long offsetBytes, long endBytes, Key key) {
         Allocation allocation = allocations.computeIfAbsent(segment, _ -> {
-            segment.beforeClosing(() -> forget(segment));
+            segment.beforeClosing(() -> closeAll(forget(segment)));
             return new Allocation();
         });
         Lease lease = new Lease();
@@ -175,7 +179,7 @@ final class RegionCache {
         return entry;
     }
 
-    private synchronized void release(List<Entry> entries) {
+    private synchronized List<Region> release(List<Entry> entries) {
         for (Entry entry : entries) {
             if (--entry.leases == 0 && entry.siblings.get(entry.window.offsetBytes()) == entry) {
                 idle.add(entry);
@@ -183,36 +187,47 @@ final class RegionCache {
             }
         }
         entries.clear();
-        evictBeyond(maxIdleBytes, maxIdleRegions);
+        return evictBeyond(maxIdleBytes, maxIdleRegions);
     }
 
     /** Idle regions count against the same limits as the ones that are wanted. */
-    synchronized void evictIdle() {
-        evictBeyond(0, 0);
+    void evictIdle() {
+        closeAll(evictBeyond(0, 0));
     }
 
-    private void evictBeyond(long bytes, int regions) {
+    private synchronized List<Region> evictBeyond(long bytes, int regions) {
+        List<Region> evicted = new ArrayList<>();
         while (idleBytes > bytes || idle.size() > regions) {
             evictions++;
-            deregister(idle.getFirst());
+            evicted.add(unlink(idle.getFirst()));
         }
+        return evicted;
     }
 
-    private synchronized void forget(Segment segment) {
-        if (allocations.remove(segment) instanceof Allocation allocation) {
-            allocation.entries.values().stream()
-                    .flatMap(known -> known.values().stream())
-                    .toList()
-                    .forEach(this::deregister);
-        }
+    private synchronized List<Region> forget(Segment segment) {
+        List<Entry> entries = Objects.requireNonNull(allocations.remove(segment)).entries.values().stream()
+                .flatMap(known -> known.values().stream())
+                .toList();
+        return entries.stream().map(this::unlink).toList();
     }
 
-    private void deregister(Entry entry) {
+    private Region unlink(Entry entry) {
         wake(entry);
         entry.siblings.remove(entry.window.offsetBytes());
         regionsByDomain.computeIfPresent(entry.key.domain(), (_, count) -> count == 1 ? null : count - 1);
         registeredBytes -= entry.window.region().sizeBytes();
-        entry.window.region().close();
+        return entry.window.region();
+    }
+
+    /** One that will not close does not keep the others' memory pinned. */
+    private static void closeAll(List<Region> regions) {
+        for (Region region : regions) {
+            try {
+                region.close();
+            } catch (FabricException e) {
+                LoggerFactory.getLogger(RegionCache.class).error("A region stays pinned: {}", e.getMessage());
+            }
+        }
     }
 
     private void wake(Entry entry) {

@@ -13,12 +13,14 @@ import io.kvferry.memory.MemoryException;
 import io.kvferry.memory.Segment;
 import io.kvferry.registration.Registration.Rail;
 import java.util.ArrayList;
-import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.Optional;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.atomic.AtomicLong;
 
 /** The registration service. It pairs each device with its nearest NICs, proves them, and registers pools with them. */
@@ -33,22 +35,20 @@ public final class Registrar implements AutoCloseable {
     private static final int MAX_HOST_NICS = 4;
 
     private final Fabric fabric;
+    private final SelfTest selfTest;
     private final RegionCache cache = new RegionCache(MAX_IDLE_BYTES, MAX_IDLE_REGIONS);
     private final GpuContexts contexts = new GpuContexts();
     private final AtomicLong fallbacks = new AtomicLong();
     private final List<Setback> unusableNics = new ArrayList<>();
     private final Map<Device, List<Nic>> nearest = new LinkedHashMap<>();
-    private final List<Pairing> pairings = new ArrayList<>();
-    private final Map<Nic, Domain> domains = new HashMap<>();
+    private final List<Pairing> pairings = new CopyOnWriteArrayList<>();
+    private final Map<Nic, Domain> domains = new ConcurrentHashMap<>();
 
     /** Runs the self-test, and fails if no NIC carries even messages. On RDMA this makes a context on every GPU. */
     public Registrar(Fabric fabric, Topology topology, Kernel kernel, boolean allowsDmabuf) {
         this.fabric = fabric;
-        SelfTest selfTest = new SelfTest(fabric, kernel, allowsDmabuf, cache, contexts);
-        List<Nic> usable = new ArrayList<>();
-        for (Nic nic : fabric.nics()) {
-            selfTest.proveMessages(nic).ifPresentOrElse(unusableNics::add, () -> usable.add(nic));
-        }
+        selfTest = new SelfTest(fabric, kernel, allowsDmabuf, cache, contexts);
+        List<Nic> usable = proveMessages();
         if (usable.isEmpty()) {
             throw new FabricException("no %s device passed its self-test. Tried %s. %s. Likely fix: %s."
                     .formatted(
@@ -66,6 +66,19 @@ public final class Registrar implements AutoCloseable {
             nearest.forEach((device, nics) ->
                     nics.forEach(nic -> pairings.add(selfTest.proveReads(device, nic, this::domainOf))));
         }
+    }
+
+    /** All at once, since each NIC that is cut off takes its whole timeout. Returns those that work. */
+    private List<Nic> proveMessages() {
+        List<CompletableFuture<Optional<Setback>>> tests = fabric.nics().stream()
+                .map(nic ->
+                        CompletableFuture.supplyAsync(() -> selfTest.proveMessages(nic), Thread.ofPlatform()::start))
+                .toList();
+        tests.forEach(test -> test.join().ifPresent(unusableNics::add));
+        return fabric.nics().stream()
+                .filter(nic ->
+                        unusableNics.stream().noneMatch(setback -> setback.nic().equals(nic.name())))
+                .toList();
     }
 
     private Domain domainOf(Nic nic) {
@@ -94,7 +107,23 @@ public final class Registrar implements AutoCloseable {
 
     /** Whether an engine's dmabufs could be of use. */
     public boolean takesDmabufs() {
-        return pairings.stream().anyMatch(pairing -> pairing.proven().contains(Strategy.DMABUF));
+        return selfTest.allowsDmabuf()
+                && fabric.nics().stream()
+                        .anyMatch(nic ->
+                                nic.reads().filter(Nic.Mode::takesGpuMemory).isPresent());
+    }
+
+    /** What failed at the start is tried again, since a GPU may only have been full. */
+    private List<Pairing> pairingsOf(Device device) {
+        List<Pairing> found = new ArrayList<>();
+        for (int i = 0; i < pairings.size(); i++) {
+            Pairing known = pairings.get(i);
+            if (known.device().equals(device)) {
+                found.add(known.proven().isEmpty() ? selfTest.proveReads(device, known.nic(), this::domainOf) : known);
+                pairings.set(i, found.getLast());
+            }
+        }
+        return found;
     }
 
     /** Takes the best strategy that some NIC accepts. Blocks, and never fails: the result says what fell short. */
@@ -103,9 +132,7 @@ public final class Registrar implements AutoCloseable {
             return Registration.none("tcp has no direct path");
         }
         Device device = segments.getFirst().device();
-        List<Pairing> candidates = pairings.stream()
-                .filter(pairing -> pairing.device().equals(device))
-                .toList();
+        List<Pairing> candidates = pairingsOf(device);
         Attempts attempts = new Attempts(pool, segments);
         for (Strategy strategy : Strategy.forMemoryOf(device)) {
             List<Rail> rails = new ArrayList<>();
@@ -124,19 +151,17 @@ public final class Registrar implements AutoCloseable {
         return Registration.none(attempts.conclude());
     }
 
-    /** Registers only what the segments have gained, on the same NICs. Fails unless all of them take it. */
+    /** Registers only what the segments have gained. A NIC that refuses that no longer serves the pool. */
     public Registration extend(String pool, List<Segment> segments, Registration earlier) {
-        if (earlier.strategy().isEmpty()) {
+        if (!(earlier.strategy().orElse(null) instanceof Strategy strategy)) {
             return earlier;
         }
         Attempts attempts = new Attempts(pool, segments);
         List<Rail> rails = earlier.rails().stream()
-                .flatMap(rail -> attempts.on(rail.domain(), earlier.strategy().get()).stream())
+                .flatMap(rail -> attempts.on(rail.domain(), strategy).stream())
                 .toList();
-        if (!attempts.setbacks.isEmpty()) {
-            throw new FabricException(attempts.report());
-        }
-        return new Registration(earlier.strategy(), rails, earlier.reason());
+        String reason = attempts.setbacks.isEmpty() ? earlier.reason() : attempts.conclude();
+        return rails.isEmpty() ? Registration.none(reason) : new Registration(earlier.strategy(), rails, reason);
     }
 
     /** Returns the descriptor that sends and receives need, for as long as the segment lasts. */

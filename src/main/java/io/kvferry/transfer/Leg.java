@@ -43,6 +43,8 @@ final class Leg implements Exchange.Listener {
     private Step step = Step.OPENING;
     private Message.@Nullable Opened opened;
     private @Nullable Flow flow;
+    private String path = "";
+    private String pathReason = "";
 
     Leg(Source source, Reader reader, Peers peers, Timeline timeline, Observer observer) {
         this.source = source;
@@ -63,6 +65,8 @@ final class Leg implements Exchange.Listener {
 
     void receive(Transport.Want want, Course course) {
         step = Step.RECEIVING;
+        path = course.path();
+        pathReason = course.reason();
         flow = course.starter().apply(new FlowListener(want));
     }
 
@@ -79,6 +83,14 @@ final class Leg implements Exchange.Listener {
                 int chunkBytes = Transport.chunkBytes(want.pool(), opened());
                 exchange.send(number ->
                         new Message.Send(number, want.pool().layout(), want.share(), want.tokens(), chunkBytes, grant));
+            });
+        }
+
+        @Override
+        public void onFallback(String reason) {
+            timeline.execute(() -> {
+                path = "packed";
+                pathReason = reason;
             });
         }
 
@@ -152,6 +164,15 @@ final class Leg implements Exchange.Listener {
     CompletableFuture<Void> stop() {
         settle();
         return flow == null ? CompletableFuture.completedFuture(null) : flow.stop();
+    }
+
+    /** Empty for a source that is not read. */
+    String path() {
+        return path;
+    }
+
+    String pathReason() {
+        return pathReason;
     }
 
     Step step() {

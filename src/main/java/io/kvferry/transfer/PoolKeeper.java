@@ -65,6 +65,7 @@ public final class PoolKeeper implements AutoCloseable {
     public void grow(Pool pool, int blocks) {
         node.growPool(pool, blocks, transport.extend(pool)).join();
         log.info("Pool {} has grown to {} blocks", pool.name(), blocks);
+        reportFallback(pool);
     }
 
     /** Frees an allocated pool that has no offers or pulls. */
@@ -92,10 +93,17 @@ public final class PoolKeeper implements AutoCloseable {
                         .strategy()
                         .map(how -> "direct by %s on %s".formatted(how, registration.nics()))
                         .orElse("packed only"));
-        if (transport.isRdma() && !registration.reason().isEmpty()) {
-            log.warn("Pool {} has fallen back: {}", name, registration.reason());
-        }
+        reportFallback(pool);
         return pool;
+    }
+
+    private void reportFallback(Pool pool) {
+        if (transport.isRdma() && !pool.registration().reason().isEmpty()) {
+            log.warn(
+                    "Pool {} has fallen back: {}",
+                    pool.name(),
+                    pool.registration().reason());
+        }
     }
 
     private CompletableFuture<Void> unmap(Pool pool) {

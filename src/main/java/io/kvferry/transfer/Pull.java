@@ -20,6 +20,8 @@ import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Future;
 import java.util.function.Consumer;
+import java.util.function.Function;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -41,8 +43,6 @@ final class Pull implements Transfer<PullStatus>, Leg.Observer {
     private final Future<?> timer;
 
     private @Nullable TokenRange tokens;
-    private @Nullable String path;
-    private @Nullable String pathReason;
     /** Decided, though perhaps not yet shown. */
     private @Nullable Outcome outcome;
 
@@ -95,7 +95,6 @@ final class Pull implements Transfer<PullStatus>, Leg.Observer {
         List<List<Shard>> shares =
                 Problem.unlessFitting(Code.LAYOUT_MISMATCH, () -> Coverage.divide(pool.layout(), layouts));
         TokenRange wanted = wantedTokens();
-        List<Course> courses = new ArrayList<>();
         List<Runnable> starts = new ArrayList<>();
         for (int i = 0; i < legs.size(); i++) {
             Leg leg = legs.get(i);
@@ -104,21 +103,10 @@ final class Pull implements Transfer<PullStatus>, Leg.Observer {
                 starts.add(leg::settle);
             } else {
                 Course course = transport.choose(want, leg.opened());
-                courses.add(course);
                 starts.add(() -> leg.receive(want, course));
             }
         }
         tokens = wanted;
-        path = courses.stream()
-                .map(Course::path)
-                .distinct()
-                .reduce((_, _) -> "mixed")
-                .orElse("packed");
-        pathReason = courses.stream()
-                .map(Course::reason)
-                .filter(reason -> !reason.isEmpty())
-                .findFirst()
-                .orElse(null);
         starts.forEach(Runnable::run);
     }
 
@@ -198,6 +186,10 @@ final class Pull implements Transfer<PullStatus>, Leg.Observer {
         pool.release();
     }
 
+    private Stream<String> ofLegs(Function<Leg, String> text) {
+        return legs.stream().map(text).filter(found -> !found.isEmpty()).distinct();
+    }
+
     private long copiedBytes() {
         return legs.stream().mapToLong(Leg::copiedBytes).sum();
     }
@@ -214,8 +206,10 @@ final class Pull implements Transfer<PullStatus>, Leg.Observer {
                 id,
                 shown.state(),
                 pool.name(),
-                path,
-                pathReason,
+                tokens == null
+                        ? null
+                        : ofLegs(Leg::path).reduce((_, _) -> "mixed").orElse("packed"),
+                ofLegs(Leg::pathReason).findFirst().orElse(null),
                 tokens == null ? null : tokens.end(),
                 copiedBytes(),
                 timeline.nowMs() - startedAtMs,

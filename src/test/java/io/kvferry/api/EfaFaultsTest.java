@@ -26,6 +26,8 @@ class EfaFaultsTest {
     final EfaDouble efa = new EfaDouble();
 
     private final List<TestNode> nodes = new ArrayList<>();
+    private final long regionsBefore = efa.count("regions");
+    private final long inFlightBefore = efa.count("in_flight");
 
     private TestNode start(String... properties) {
         nodes.add(TestNode.onEfa(properties));
@@ -35,7 +37,7 @@ class EfaFaultsTest {
     @AfterEach
     void everythingIsLetGo() {
         nodes.reversed().forEach(TestNode::close);
-        assertThat(efa.count("regions")).isZero();
+        assertThat(efa.count("regions")).isEqualTo(regionsBefore);
     }
 
     private static TwoPools pools(TestNode prefill, TestNode decode, Fragment fragment) {
@@ -106,9 +108,9 @@ class EfaFaultsTest {
         TwoPools neighbour = TwoPools.ofFragments(prefill, decode, 7, 4096);
         efa.set("fault", Fault.SILENT.number);
         String doomed = cancelled.startReversing();
-        await(() -> efa.count("in_flight") == 5);
+        await(() -> efa.count("in_flight") == inFlightBefore + 5);
         String spared = neighbour.startReversing();
-        await(() -> efa.count("in_flight") >= 12);
+        await(() -> efa.count("in_flight") >= inFlightBefore + 12);
 
         Answer last = decode.delete(doomed + WAIT);
         efa.set("fault", Fault.WORKING.number);
@@ -116,6 +118,57 @@ class EfaFaultsTest {
         assertThat(last.state()).isEqualTo("cancelled");
         neighbour.assertReversed(spared);
         cancelled.assertNothingElseChanged();
+    }
+
+    @ParameterizedTest
+    @CsvSource({"LARGE, ERRORS", "LARGE, SILENT", "LARGE, REMOVED", "SMALL, SILENT"})
+    void aGpuWhoseOnlyNicFailsIsPackedOverAnother(Fragment fragment, Fault fault) {
+        TwoPools pools = pools(start().loadingInto("cuda:0"), start().loadingInto("cuda:0"), fragment);
+        assertThat(pools.decode
+                        .get("/v1/pools/" + pools.targetPool)
+                        .json()
+                        .at("/registration/nics")
+                        .toString())
+                .isEqualTo("[\"efa0\"]");
+        efa.set(0, "fault_after", fragment == Fragment.LARGE ? 100 : 1);
+        efa.set(0, "fault", fault.number);
+
+        Answer pull = pools.reverse();
+
+        assertThat(pull.text("/path")).isEqualTo("packed");
+        assertThat(pull.text("/path_reason"))
+                .contains(fragment == Fragment.LARGE ? "The last failure was on efa0" : "fragments");
+    }
+
+    @ParameterizedTest
+    @CsvSource({"LARGE, SILENT", "SMALL, SILENT", "LARGE, ERRORS", "SMALL, ERRORS", "LARGE, REMOVED", "SMALL, REMOVED"})
+    void aPullOutlastsAnOutageOfItsLastNic(Fragment fragment, Fault fault) {
+        TwoPools pools = pools(start(), start(), fragment);
+        efa.set(1, "fault", Fault.ERRORS.number);
+        efa.set(0, "fault_after", fragment == Fragment.LARGE ? 100 : 3);
+        efa.set(0, "fault", fault.number);
+        String pull = pools.startReversing();
+        await(() -> efa.count("fault_after") == 0);
+
+        assertThat(pools.decode.get(pull + "?wait_ms=2600").state()).isEqualTo("running");
+        efa.set(0, "fault", Fault.WORKING.number);
+
+        pools.assertReversed(pull);
+    }
+
+    @Test
+    void aSilentNicIsFoundOutOnceByEachNodeThoughBothSend() {
+        TestNode one = start();
+        TestNode other = start();
+        List<TwoPools> bothWays = List.of(pools(one, other, Fragment.SMALL), pools(other, one, Fragment.SMALL));
+        efa.set(1, "fault", Fault.SILENT.number);
+
+        for (int round = 0; round < 3; round++) {
+            bothWays.forEach(TwoPools::reverse);
+        }
+
+        assertThat(List.of(one, other))
+                .allSatisfy(node -> assertThat(node.perNic("failures")).containsExactly(0, 1));
     }
 
     @Test

@@ -7,6 +7,7 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import org.junit.jupiter.api.AfterAll;
+import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedClass;
@@ -18,6 +19,7 @@ import org.junit.jupiter.params.provider.CsvSource;
 @CsvSource({"efa-direct, host, host", "efa, host, host", "efa-direct, cuda:0, rocm:1", "efa, rocm:0, cuda:1"})
 class EfaTransportTest extends TransportTest {
     private static final Map<String, List<TestNode>> nodesByFabric = new HashMap<>();
+    private static long regionsBefore;
 
     private final String fabric;
 
@@ -39,11 +41,16 @@ class EfaTransportTest extends TransportTest {
         });
     }
 
+    @BeforeAll
+    static void countRegions() {
+        regionsBefore = new EfaDouble().count("regions");
+    }
+
     /** The double ends the process if a NIC closes with anything left on it. */
     @AfterAll
     static void everythingIsLetGo() {
         nodesByFabric.values().forEach(nodes -> nodes.reversed().forEach(TestNode::close));
-        assertThat(new EfaDouble().count("regions")).isZero();
+        assertThat(new EfaDouble().count("regions")).isEqualTo(regionsBefore);
     }
 
     @Test

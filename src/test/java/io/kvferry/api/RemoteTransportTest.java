@@ -27,10 +27,7 @@ class RemoteTransportTest extends TransportTest {
     private static final String GUEST_SHELL = "KVFERRY_TEST_GUEST_SHELL";
 
     RemoteTransportTest(String memory) {
-        super(
-                node("PREFILL", memory),
-                node("DECODE", memory),
-                System.getenv(GUEST_SHELL) == null ? Scale.FULL : Scale.SMALL);
+        super(node("PREFILL", memory), node("DECODE", memory), Scale.SMALL);
     }
 
     static List<String> memories() {

@@ -87,6 +87,16 @@ class StrategyTest {
     }
 
     @Test
+    void aPairingThatFailedAtTheStartIsProvedAgainForAPool() {
+        efa.set("dmabuf", 0);
+        try (TestNode node = start()) {
+            efa.reset();
+
+            assertMovesBy("dmabuf", node, "cuda:0");
+        }
+    }
+
+    @Test
     void aModuleThatDoesNotWorkIsFoundOutByTheSelfTest() {
         efa.set("dmabuf", 0);
         new FakeHost(root).file("sys/module/efa_nv_peermem/refcnt", "0");
@@ -140,10 +150,11 @@ class StrategyTest {
 
     @Test
     void aNodeThatCannotPinItsSlotsDoesNotStart() {
+        long regions = efa.count("regions");
         efa.set("room", 1 << 20);
 
         assertThatThrownBy(this::start)
                 .hasMessageContainingAll("the packed path's slots", "errno 12", "RLIMIT_MEMLOCK");
-        assertThat(efa.count("regions")).isZero();
+        assertThat(efa.count("regions")).isEqualTo(regions);
     }
 }

@@ -24,7 +24,10 @@ public final class TestFabric {
     }
 
     public static Transport transport(LongSupplier clockNs) {
-        Fabric fabric = tcp();
+        return transport(tcp(), clockNs);
+    }
+
+    public static Transport transport(Fabric fabric, LongSupplier clockNs) {
         return new Transport(fabric, new Registrar(fabric, new Topology(ROOT), new Kernel(ROOT), true), 1, clockNs);
     }
 }

@@ -21,6 +21,7 @@ import io.kvferry.registration.Registration;
 import java.lang.foreign.ValueLayout;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicLong;
@@ -149,7 +150,7 @@ class PackedPathTest {
                 Endpoint frozen = domain.openEndpoint()) {
             End healthy = new End(0);
             Grant grant = healthy.receive();
-            End stuck = new End(1).sendTo(new Grant(grant.ticket(), List.of(frozen.address())));
+            End stuck = new End(1).sendTo(new Grant(grant.ticket(), List.of(frozen.address()), Optional.empty()));
 
             new End(2).sendTo(grant);
 
