@@ -91,6 +91,7 @@ struct region {
     enum fi_hmem_iface iface;
     bool is_dmabuf;
     int fd, users;
+    const char *failed_send;
 };
 
 struct address {
@@ -119,7 +120,6 @@ struct endpoint {
     struct av *av;
     uint64_t id;
     bool has_eq, enabled, may_call_cuda, has_shaken_hands;
-    const char *failed_send;
     int count;
     struct operation operations[2 * DEPTH];
 };
@@ -243,8 +243,8 @@ static ssize_t post(struct endpoint *e, struct operation new, fi_addr_t peer, ui
     bool direct = e->domain->direct, transmits = new.kind != FI_RECV;
     DEMAND(e->enabled && new.context && new.region && new.region->domain == e->domain);
     DEMAND(covers(new.region, new.buffer, new.length, new.kind) && (direct || !(flags & FI_MORE)));
-    /* Its target may still read a failed send's buffer, until the endpoint closes. */
-    DEMAND(new.buffer != e->failed_send);
+    /* Its target may still read a failed send's buffer, for as long as that is registered. */
+    DEMAND(new.buffer != new.region->failed_send);
     DEMAND(!direct || new.length <= (new.kind == FI_READ ? MAX_READ_BYTES : 8192));
     /* The SYNC_MEMOPS call, which fails for VMM memory and for addresses that this process has not mapped. */
     if (!direct && new.region->iface == FI_HMEM_CUDA && e->may_call_cuda) return -FI_EINVAL;
@@ -322,7 +322,7 @@ static void carry(struct endpoint *e, struct operation *op)
         op->error = carry_read(e, op, target);
     else if (!carry_send(op, target))
         return;
-    if (op->error && op->kind == FI_SEND) e->failed_send = op->buffer;
+    if (op->error && op->kind == FI_SEND) op->region->failed_send = op->buffer;
     op->done = e->has_shaken_hands = true;
     near->fault_after -= near->fault_after > 0;
 }

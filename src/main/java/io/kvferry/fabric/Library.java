@@ -99,6 +99,10 @@ public final class Library {
             ENVIRONMENT.forEach((variable, value) -> Libc.set(variable, value, Libc.ALWAYS));
             // By default efa copies a message under 1 MiB, as most chunks are, through 8 KiB packets.
             Libc.set("FI_EFA_INTER_MIN_READ_MESSAGE_SIZE", "65537", Libc.UNLESS_SET);
+            // With a receive queue for each connection, ofi_rxm crashes on a long message whose sender has since
+            // closed.
+            Libc.set("FI_OFI_RXM_USE_SRX", "1", Libc.UNLESS_SET);
+            Libc.set("FI_OFI_RXM_MSG_RX_SIZE", "256", Libc.UNLESS_SET);
             if (!dmabuf) {
                 Libc.set("FI_HMEM_CUDA_USE_DMABUF", "0", Libc.ALWAYS);
                 Libc.set("FI_HMEM_ROCR_USE_DMABUF", "0", Libc.ALWAYS);

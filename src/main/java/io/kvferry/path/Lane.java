@@ -5,13 +5,11 @@ import io.kvferry.fabric.Endpoint;
 import io.kvferry.fabric.FabricException;
 import io.kvferry.fabric.Nic;
 import io.kvferry.memory.Device;
-import io.kvferry.memory.Staging;
 import java.util.ArrayDeque;
 import java.util.Deque;
 import java.util.List;
 import java.util.Map;
 import java.util.UUID;
-import java.util.stream.IntStream;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
@@ -21,16 +19,14 @@ import org.jspecify.annotations.Nullable;
  * are no credits.
  */
 final class Lane implements Worker.Duty, Endpoint.Completions, AutoCloseable {
-    private static final int SEND_SLOTS = 8;
-    private static final int RECEIVE_SLOTS = 8;
-
     private final Nic nic;
     private final Map<UUID, Inbound> inbound;
     /** The last opened first: endpoints close before their slots are unmapped, and those before their domain. */
     private final Deque<Runnable> closers = new ArrayDeque<>();
 
-    private final Staging staging;
-    private final List<Slot> slots;
+    /** For receiving. Its tags follow the sender's. */
+    private final SlotBank bank;
+
     private final Port receiving;
     /** On RDMA this is another, so that replacing it does not change the lane's address. */
     private final Port sending;
@@ -46,21 +42,20 @@ final class Lane implements Worker.Duty, Endpoint.Completions, AutoCloseable {
         try {
             Domain domain = means.fabric().open(nic, nic.messages());
             closers.push(domain::close);
-            staging = new Staging((long) (SEND_SLOTS + RECEIVE_SLOTS) * Slot.SIZE_BYTES);
-            closers.push(staging::close);
-            long descriptor = means.registrar().registerSlots(domain, staging.segment());
-            slots = IntStream.range(0, SEND_SLOTS + RECEIVE_SLOTS)
-                    .mapToObj(index -> Slot.at(index, staging.bytes(), descriptor))
-                    .toList();
+            bank = SlotBank.open(domain, means.registrar(), SlotBank.SLOTS);
+            closers.push(bank::close);
             receiving = open(domain);
             sending = isRdma ? open(domain) : receiving;
-            listenOnAllSlots();
             sender = new Sender(
                     sending,
                     isRdma,
-                    staging,
-                    slots.subList(0, SEND_SLOTS),
+                    () -> SlotBank.open(domain, means.registrar(), 0),
                     means.traffic().of(nic));
+            closers.push(() -> {
+                close(sending);
+                sender.close();
+            });
+            listenOnAllSlots();
             worker = new Worker(name, this, 2, means.clockNs());
             closers.push(worker::close);
         } catch (RuntimeException e) {
@@ -72,12 +67,14 @@ final class Lane implements Worker.Duty, Endpoint.Completions, AutoCloseable {
 
     private Port open(Domain domain) {
         Port port = new Port(domain);
-        closers.push(() -> {
-            if (!port.close()) {
-                throw new FabricException(port.outage());
-            }
-        });
+        closers.push(() -> close(port));
         return port;
+    }
+
+    private static void close(Port port) {
+        if (!port.close()) {
+            throw new FabricException(port.outage());
+        }
     }
 
     Nic nic() {
@@ -95,7 +92,8 @@ final class Lane implements Worker.Duty, Endpoint.Completions, AutoCloseable {
     }
 
     void prepare(Device device) {
-        staging.copierFor(device);
+        bank.staging().copierFor(device);
+        sender.prepare(device);
     }
 
     void send(Outbound outbound, Outbound.Route route) {
@@ -125,9 +123,9 @@ final class Lane implements Worker.Duty, Endpoint.Completions, AutoCloseable {
     }
 
     private void giveUp(Port port, RuntimeException cause, long nowNs) {
-        boolean hasClosed = port.closeUntilLater(String.valueOf(cause.getMessage()), nowNs);
+        port.closeUntilLater(String.valueOf(cause.getMessage()), nowNs);
         if (port == sending) {
-            sender.onEndpointGone(hasClosed);
+            sender.onEndpointGone();
         }
         if (port == receiving) {
             // A source can count a chunk as sent that this endpoint never handed over.
@@ -156,7 +154,7 @@ final class Lane implements Worker.Duty, Endpoint.Completions, AutoCloseable {
     }
 
     private void listenOnAllSlots() {
-        slots.subList(SEND_SLOTS, slots.size()).forEach(this::listenOn);
+        bank.slots().forEach(this::listenOn);
     }
 
     private void listenOn(Slot slot) {
@@ -167,13 +165,13 @@ final class Lane implements Worker.Duty, Endpoint.Completions, AutoCloseable {
 
     @Override
     public void onCompleted(int tag, int lengthBytes) {
-        if (tag < SEND_SLOTS) {
+        if (tag < SlotBank.SLOTS) {
             sender.onCompleted(tag, lengthBytes);
             return;
         }
-        Slot slot = slots.get(tag);
+        Slot slot = bank.slots().get(tag - SlotBank.SLOTS);
         if (lengthBytes >= Slot.HEADER_BYTES && inbound.get(slot.ticket()) instanceof Inbound expected) {
-            expected.unpack(slot, lengthBytes, staging);
+            expected.unpack(slot, lengthBytes, bank.staging());
         }
         listenOn(slot);
     }
@@ -181,10 +179,10 @@ final class Lane implements Worker.Duty, Endpoint.Completions, AutoCloseable {
     /** A broken message cannot be trusted to name its pull. Its sender tries again, or the pull times out. */
     @Override
     public void onFailed(int tag, String cause) {
-        if (tag < SEND_SLOTS) {
+        if (tag < SlotBank.SLOTS) {
             sender.onFailed(tag, cause);
         } else {
-            listenOn(slots.get(tag));
+            listenOn(bank.slots().get(tag - SlotBank.SLOTS));
         }
     }
 

@@ -2,14 +2,15 @@ package io.kvferry.path;
 
 import io.kvferry.fabric.Endpoint;
 import io.kvferry.fabric.FabricException;
-import io.kvferry.memory.Staging;
+import io.kvferry.memory.Device;
+import io.kvferry.memory.MemoryException;
 import io.kvferry.path.Outbound.Route;
 import java.util.ArrayDeque;
 import java.util.Deque;
 import java.util.HashMap;
-import java.util.List;
 import java.util.Map;
 import java.util.concurrent.TimeUnit;
+import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -18,11 +19,11 @@ import org.slf4j.LoggerFactory;
  * A lane's sending half. Each remote endpoint has its own queue and its own quota of slots, so that a stalled one delays
  * no other. Endpoints take turns, and so do the flows to each.
  *
- * <p>On RDMA the target reads a long message out of its slot, even after the send has failed. So trouble is cured as on a
- * {@link Rail}: the endpoint is replaced, and only then are its slots used again. On tcp all lanes share one NIC, and a
- * failure simply fails its flow.
+ * <p>On RDMA, trouble is cured as on a {@link Rail}, by replacing the endpoint. The slots are replaced with it: a target
+ * reads a long message out of its slot, and can do so long after the send has failed, even over a new connection. On tcp
+ * all lanes share one NIC, and a failure simply fails its flow.
  */
-final class Sender implements Endpoint.Completions {
+final class Sender implements Endpoint.Completions, AutoCloseable {
     private static final Logger log = LoggerFactory.getLogger(Sender.class);
     private static final int SLOTS_PER_DESTINATION = 2;
     private static final long UNRESOLVED = -1;
@@ -46,25 +47,54 @@ final class Sender implements Endpoint.Completions {
 
     private final Port port;
     private final boolean isRdma;
-    private final Staging staging;
+    private final Supplier<SlotBank> banks;
     private final Traffic.Counters counters;
     /** A stack: the slot that came back last is still in the cache. */
-    private final Deque<Slot> freeSlots;
+    private final Deque<Slot> freeSlots = new ArrayDeque<>();
 
-    private final @Nullable Parcel[] parcelsByTag;
+    private final @Nullable Parcel[] parcelsByTag = new Parcel[SlotBank.SLOTS];
     private final Map<String, Destination> destinations = new HashMap<>();
     private final Deque<Destination> withWork = new ArrayDeque<>();
+    private SlotBank bank;
+    private boolean isBankStale;
     private boolean isReplacementDue;
     private long nowNs;
 
-    /** The slots' tags count from 0. */
-    Sender(Port port, boolean isRdma, Staging staging, List<Slot> slots, Traffic.Counters counters) {
+    /** The banks' tags count from 0. */
+    Sender(Port port, boolean isRdma, Supplier<SlotBank> banks, Traffic.Counters counters) {
         this.port = port;
         this.isRdma = isRdma;
-        this.staging = staging;
+        this.banks = banks;
         this.counters = counters;
-        this.freeSlots = new ArrayDeque<>(slots);
-        this.parcelsByTag = new Parcel[slots.size()];
+        bank = banks.get();
+        freeSlots.addAll(bank.slots());
+    }
+
+    /** Any thread may call this. */
+    synchronized void prepare(Device device) {
+        bank.staging().copierFor(device);
+    }
+
+    /** The new bank comes first, so that it cannot have the old one's address and key. */
+    private synchronized void renewBank() {
+        SlotBank old = bank;
+        bank = banks.get();
+        freeSlots.clear();
+        freeSlots.addAll(bank.slots());
+        isBankStale = false;
+        old.close();
+    }
+
+    /** Returns why not, if it cannot send now. */
+    private @Nullable String getReady() {
+        try {
+            if (port.endpoint() != null && isBankStale) {
+                renewBank();
+            }
+            return port.endpoint() == null ? port.outage() : null;
+        } catch (FabricException | MemoryException e) {
+            return String.valueOf(e.getMessage());
+        }
     }
 
     void add(Outbound outbound, Route route) {
@@ -85,7 +115,8 @@ final class Sender implements Endpoint.Completions {
         nowNs = timeNs;
         checkDeadlines();
         if (isReplacementDue) {
-            onEndpointGone(port.replace(nowNs));
+            port.replace(nowNs);
+            onEndpointGone();
         }
         for (int turns = withWork.size(); turns > 0; turns--) {
             Destination destination = withWork.remove();
@@ -122,15 +153,15 @@ final class Sender implements Endpoint.Completions {
             return false;
         }
         boolean isResting = turn.route().suspicion().nsSinceFailure(nowNs) < Suspicion.REST_NS;
-        if (!isResting && port.endpoint() == null) {
-            blame(destination, turn, port.outage());
+        if (!isResting && getReady() instanceof String obstacle) {
+            blame(destination, turn, obstacle);
             return true;
         }
         if (isResting || destination.slots == SLOTS_PER_DESTINATION || freeSlots.isEmpty()) {
             return destination.waiting.removeIf(other -> other.outbound().flow().isOver());
         }
         destination.waiting.remove();
-        if (turn.outbound().pack(turn.route(), freeSlots.element(), staging) instanceof Outbound.Packed packed) {
+        if (turn.outbound().pack(turn.route(), freeSlots.element(), bank.staging()) instanceof Outbound.Packed packed) {
             destination.waiting.add(turn);
             destination.slots++;
             Parcel parcel = new Parcel(destination, turn, freeSlots.pop(), packed, nowNs);
@@ -184,9 +215,10 @@ final class Sender implements Endpoint.Completions {
         }
     }
 
-    /** Every chunk on it goes back to its flow. Slots that an endpoint which would not close may still hold stay out. */
-    void onEndpointGone(boolean hasClosed) {
+    /** Every chunk on it goes back to its flow. */
+    void onEndpointGone() {
         isReplacementDue = false;
+        isBankStale = true;
         for (Parcel parcel : parcelsByTag) {
             if (parcel != null) {
                 giveBack(parcel);
@@ -195,9 +227,6 @@ final class Sender implements Endpoint.Completions {
         for (Destination destination : destinations.values()) {
             destination.peer = UNRESOLVED;
             destination.unposted = null;
-        }
-        if (!hasClosed) {
-            freeSlots.clear();
         }
     }
 
@@ -235,5 +264,11 @@ final class Sender implements Endpoint.Completions {
         parcelsByTag[parcel.slot().tag()] = null;
         parcel.destination().slots--;
         freeSlots.push(parcel.slot());
+    }
+
+    /** Its endpoint has closed. */
+    @Override
+    public void close() {
+        bank.close();
     }
 }

@@ -18,9 +18,9 @@ record Slot(int tag, long offsetBytes, MemorySegment bytes, long descriptor) {
 
     private static final ValueLayout.OfLong FIELD = ValueLayout.JAVA_LONG.withOrder(ByteOrder.LITTLE_ENDIAN);
 
-    static Slot at(int index, MemorySegment staging, long descriptor) {
+    static Slot at(int tag, int index, MemorySegment staging, long descriptor) {
         long offsetBytes = (long) index * SIZE_BYTES;
-        return new Slot(index, offsetBytes, staging.asSlice(offsetBytes, SIZE_BYTES), descriptor);
+        return new Slot(tag, offsetBytes, staging.asSlice(offsetBytes, SIZE_BYTES), descriptor);
     }
 
     long payloadOffsetBytes() {

@@ -1,7 +1,9 @@
 package io.kvferry.api;
 
+import static java.nio.charset.StandardCharsets.ISO_8859_1;
 import static org.assertj.core.api.Assertions.assertThat;
 
+import io.kvferry.path.FrozenTargetTrial;
 import java.io.IOException;
 import java.net.URI;
 import java.nio.file.Files;
@@ -45,13 +47,13 @@ class RemoteTransportTest extends TransportTest {
     @Test
     @Order(Integer.MAX_VALUE)
     @EnabledIfEnvironmentVariable(named = GUEST_SHELL, matches = ".+", disabledReason = "it takes a link down")
-    void whenALinkGoesDownTheOtherRailCarriesBothPaths() throws IOException {
+    void whenALinkGoesDownTheOtherRailCarriesBothPaths() throws IOException, InterruptedException {
         assertThat(decode.get("/v1/node").text("/fabric/provider")).isEqualTo("verbs");
         assertThat(decode.perNic("failures")).containsExactly(0, 0);
         List<TwoPools> both = List.of(largePools(Fragment.LARGE), largePools(Fragment.SMALL));
         both.forEach(TwoPools::reverse);
 
-        Files.writeString(Path.of(System.getenv(GUEST_SHELL)), "ip link set rail1 down\n");
+        inGuest("ip link set rail1 down");
 
         for (int round = 0; round < 20 && !(hasFailure(prefill) && hasFailure(decode)); round++) {
             for (TwoPools pools : both) {
@@ -60,6 +62,39 @@ class RemoteTransportTest extends TransportTest {
             }
         }
         assertThat(List.of(prefill, decode)).allMatch(RemoteTransportTest::hasFailure);
+    }
+
+    @Test
+    @EnabledIfEnvironmentVariable(named = GUEST_SHELL, matches = ".+", disabledReason = "it needs a shell on the host")
+    void aFrozenTargetOutlivesItsSendersEndpoints() throws IOException, InterruptedException {
+        Path options = Path.of("target/guest-options").toAbsolutePath();
+        Files.writeString(
+                options,
+                "-XX:TieredStopAtLevel=1 -XX:-UsePerfData -Djna.tmpdir=/run --enable-native-access=ALL-UNNAMED -cp '%s'"
+                        .formatted(System.getProperty("java.class.path")));
+
+        String output = inGuest("KVFERRY_FABRIC_LIBRARY='%s' '%s/bin/java' '@%s' %s"
+                .formatted(
+                        System.getenv("KVFERRY_FABRIC_LIBRARY"),
+                        System.getProperty("java.home"),
+                        options,
+                        FrozenTargetTrial.class.getName()));
+
+        assertThat(output).contains("no answer for 2 s", FrozenTargetTrial.PASSED);
+    }
+
+    /** Returns what the guest's console showed until the command ended. */
+    private static String inGuest(String command) throws IOException, InterruptedException {
+        Path console = Path.of(System.getenv("KVFERRY_TEST_GUEST_CONSOLE"));
+        int start = Files.readString(console, ISO_8859_1).length();
+        Files.writeString(Path.of(System.getenv(GUEST_SHELL)), command + "; echo ENDED WITH $?\n");
+        String output = "";
+        while (!output.matches("(?s).*ENDED WITH \\d.*")) {
+            Thread.sleep(100);
+            output = Files.readString(console, ISO_8859_1).substring(start);
+        }
+        assertThat(output).contains("ENDED WITH 0");
+        return output;
     }
 
     private static boolean hasFailure(TestNode node) {
