@@ -60,7 +60,7 @@ final class Checkup {
         try {
             checkLibrary(choices.loadLibrary());
             check = "provider";
-            fix = "Do as that says, and run this again";
+            fix = "Remove the cause that is named above";
             Fabric fabric = choices.openFabric(InetAddress.getLoopbackAddress());
             findings.add(ok(check, provider + (choices.provider() == Provider.AUTO ? ", chosen by auto" : "")));
             fabric.nics().forEach(this::describeNic);

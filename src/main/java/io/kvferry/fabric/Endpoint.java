@@ -123,8 +123,8 @@ public final class Endpoint implements AutoCloseable {
     }
 
     /**
-     * Posts the reads from {@code first} on, and returns how many were taken. If this throws, some may be in flight, and
-     * only closing the endpoint settles them.
+     * Posts the reads from {@code first} on, and returns how many were taken. If this throws, some may be in flight,
+     * and only closing the endpoint settles them.
      */
     public int tryRead(ReadList reads, int first, long peer, int tag) {
         // Only efa-direct gains from FI_MORE on reads, and the efa fabric can leave such a run unflushed.
@@ -151,7 +151,9 @@ public final class Endpoint implements AutoCloseable {
         return count;
     }
 
-    /** Gives up all posted operations, without completions. Nothing else can recall one; if this throws, nothing has. */
+    /**
+     * Gives up all posted operations, without completions. Nothing else can recall one; if this throws, nothing has.
+     */
     @Override
     public void close() {
         if (!closed) {

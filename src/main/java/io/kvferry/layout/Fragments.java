@@ -130,7 +130,10 @@ public final class Fragments {
         return sizeBytes;
     }
 
-    /** Emits fragments from {@code first}, until {@code end} or until {@code enoughBytes}. Returns the next one's number. */
+    /**
+     * Emits fragments from {@code first}, until {@code end} or until {@code enoughBytes}. Returns the next one's
+     * number.
+     */
     public long walk(long first, long end, long enoughBytes, Sink sink) {
         long next = first;
         long bytes = 0;

@@ -58,8 +58,8 @@ public abstract sealed class Gpu implements Device permits CudaDevice, RocmDevic
     public abstract Scope enter();
 
     /**
-     * Enters the context that owns an address, or nothing if none does, as for all VMM memory. Refuses an address that is
-     * not in this device's own VRAM.
+     * Enters the context that owns an address, or nothing if none does, as for all VMM memory. Refuses an address that
+     * is not in this device's own VRAM.
      */
     public abstract Optional<Scope> enterOwnerOf(long address);
 

@@ -96,9 +96,9 @@ final class Crew implements Worker.Duty, Rail.Observer, AutoCloseable {
     }
 
     /**
-     * Rails pair off with the source's NICs in order, which is how rail-optimised networks are cabled. A failure does not
-     * say which end is at fault, so the rail moves on to the source's next NIC. A suspect route is used only by a flow
-     * that has no other.
+     * Rails pair off with the source's NICs in order, which is how rail-optimised networks are cabled. A failure does
+     * not say which end is at fault, so the rail moves on to the source's next NIC. A suspect route is used only by a
+     * flow that has no other.
      */
     private DirectFlow.@Nullable Remote remoteFor(DirectFlow flow, int index) {
         DirectFlow.Remote restedLongest = null;

@@ -14,9 +14,9 @@ import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Slots on one NIC, and the thread that owns them. It gathers and sends, and receives and scatters, while the provider's
- * buffers keep the link busy. A lane with no free slot leaves messages in the fabric, which slows their senders: there
- * are no credits.
+ * Slots on one NIC, and the thread that owns them. It gathers and sends, and receives and scatters, while the
+ * provider's buffers keep the link busy. A lane with no free slot leaves messages in the fabric, which slows their
+ * senders: there are no credits.
  */
 final class Lane implements Worker.Duty, Endpoint.Completions, AutoCloseable {
     private final Nic nic;

@@ -29,7 +29,7 @@ final class LaneSet {
     private static final Logger log = LoggerFactory.getLogger(LaneSet.class);
     private static final int MAX_FAR_LANES = 2;
 
-    /** The lanes that can serve a device now. Slots are host memory, so a far NIC can stand in for a near one. */
+    /** The lanes that serve a device. Slots are host memory, so a far NIC can stand in for a near one. */
     private record Choice(List<Lane> near, List<Lane> far) {}
 
     private final Means means;
@@ -51,7 +51,7 @@ final class LaneSet {
                 failures.add("cannot open a lane on %s: %s".formatted(nic, e.getMessage()));
             }
         }
-        if (addressesOf(lanes).isEmpty()) {
+        if (listening().isEmpty()) {
             lanes.forEach(Lane::close);
             throw new FabricException(
                     lanes.isEmpty() ? failures.getFirst() : lanes.getFirst().outage());
@@ -68,34 +68,30 @@ final class LaneSet {
     }
 
     void prepare(Device device) {
-        choiceFor(device).near().forEach(lane -> lane.prepare(device));
+        choiceFor(device, lanes).near().forEach(lane -> lane.prepare(device));
     }
 
-    private Choice choiceFor(Device device) {
+    private Choice choiceFor(Device device, List<Lane> among) {
         List<Nic> nearest = means.registrar().nicsNear(device);
-        List<Lane> working =
-                lanes.stream().filter(lane -> lane.address() != null).toList();
         List<Lane> near =
-                working.stream().filter(lane -> nearest.contains(lane.nic())).toList();
-        List<Lane> far = working.stream()
+                among.stream().filter(lane -> nearest.contains(lane.nic())).toList();
+        List<Lane> far = among.stream()
                 .filter(lane -> !near.contains(lane))
                 .limit(MAX_FAR_LANES)
                 .toList();
         return near.isEmpty() ? new Choice(far, List.of()) : new Choice(near, far);
     }
 
-    private Choice requireChoiceFor(Device device) {
-        Choice choice = choiceFor(device);
-        if (choice.near().isEmpty()) {
-            throw new Problem(Code.FABRIC_FAILED, lanes.getFirst().outage());
-        }
-        return choice;
+    private List<Lane> listening() {
+        return lanes.stream().filter(lane -> lane.address() != null).toList();
     }
 
     Flow receive(Cargo cargo, Flow.Listener listener) {
+        if (listening().isEmpty()) {
+            throw new Problem(Code.FABRIC_FAILED, lanes.getFirst().outage());
+        }
         Device device = cargo.pool().device();
         UUID ticket = UUID.randomUUID();
-        requireChoiceFor(device);
         PackedFlow flow = start(cargo, Side.TARGET, listener, () -> inbound.remove(ticket));
         Runnable ask = () -> grantFor(ticket, device).ifPresent(listener::onGrant);
         inbound.put(ticket, new Inbound(flow, ask));
@@ -105,7 +101,7 @@ final class LaneSet {
 
     /** There is none while no lane works. The first that comes back asks again. */
     private Optional<Grant> grantFor(UUID ticket, Device device) {
-        Choice choice = choiceFor(device);
+        Choice choice = choiceFor(device, listening());
         return Optional.of(new Grant(
                         ticket.toString(), addressesOf(choice.near()), Optional.of(addressesOf(choice.far()))))
                 .filter(grant -> !grant.endpoints().isEmpty());
@@ -115,7 +111,8 @@ final class LaneSet {
         UUID ticket = UUID.fromString(grant.ticket());
         Problem.requireRange(
                 "the number of the peer's endpoints", grant.endpoints().size(), 1, Transport.MAX_ENDPOINTS);
-        Choice choice = requireChoiceFor(cargo.pool().device());
+        // A lane that is out of use now may be back before the flow gives up.
+        Choice choice = choiceFor(cargo.pool().device(), lanes);
         List<Lane> local = joined(choice.near(), choice.far());
         List<String> remote = joined(grant.endpoints(), grant.spares().orElse(List.of()));
         Function<Routing.Pair, Route> routeOf = pair -> {

@@ -19,9 +19,9 @@ import org.slf4j.LoggerFactory;
 /**
  * The source gathers runs into host slots, whole slots cross the fabric as messages, and the target scatters them.
  *
- * <p>A peer that vanishes in mid-message keeps slots for ever, and only closing the endpoint takes them back. That would
- * hit every peer, so the lanes are replaced instead: new flows start on a fresh set, and the old set closes once its
- * own flows have ended.
+ * <p>A peer that vanishes in mid-message keeps slots for ever, and only closing the endpoint takes them back. That
+ * would hit every peer, so the lanes are replaced instead: new flows start on a fresh set, and the old set closes once
+ * its own flows have ended.
  */
 public final class PackedPath implements AutoCloseable {
     private record RouteKey(Nic nic, String address) {}

@@ -16,8 +16,9 @@ import org.jspecify.annotations.Nullable;
 /**
  * One NIC's reading endpoint, and the batches on it.
  *
- * <p>All trouble has one cure. A posted read cannot be cancelled, and on verbs one error breaks its whole connection, so
- * the rail closes its endpoint and opens another. After that no read can land, and every batch goes back to its flow.
+ * <p>All trouble has one cure. A posted read cannot be cancelled, and on verbs one error breaks its whole connection,
+ * so the rail closes its endpoint and opens another. After that no read can land, and every batch goes back to its
+ * flow.
  */
 final class Rail implements Endpoint.Completions {
     interface Observer {

@@ -17,8 +17,8 @@ record Routing(List<Pair> first, List<Pair> spares) {
     record Side(int near, int all) {}
 
     /**
-     * Two nodes always pair off in the same way, one to one, so that a frozen peer ties up only one connection's slots in
-     * any lane.
+     * Two nodes always pair off in the same way, one to one, so that a frozen peer ties up only one connection's slots
+     * in any lane.
      *
      * @param shift where the pairing starts, which spreads peers with few lanes over a node with many
      * @param turn which pair comes first, so that small flows take them in turn

@@ -16,12 +16,12 @@ import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
 /**
- * A lane's sending half. Each remote endpoint has its own queue and its own quota of slots, so that a stalled one delays
- * no other. Endpoints take turns, and so do the flows to each.
+ * A lane's sending half. Each remote endpoint has its own queue and its own quota of slots, so that a stalled one
+ * delays no other. Endpoints take turns, and so do the flows to each.
  *
- * <p>On RDMA, trouble is cured as on a {@link Rail}, by replacing the endpoint. The slots are replaced with it: a target
- * reads a long message out of its slot, and can do so long after the send has failed, even over a new connection. On tcp
- * all lanes share one NIC, and a failure simply fails its flow.
+ * <p>On RDMA, trouble is cured as on a {@link Rail}, by replacing the endpoint. The slots are replaced with it: a
+ * target reads a long message out of its slot, and can do so long after the send has failed, even over a new
+ * connection. On tcp all lanes share one NIC, and a failure simply fails its flow.
  */
 final class Sender implements Endpoint.Completions, AutoCloseable {
     private static final Logger log = LoggerFactory.getLogger(Sender.class);

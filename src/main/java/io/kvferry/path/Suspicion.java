@@ -3,8 +3,8 @@ package io.kvferry.path;
 import java.util.concurrent.TimeUnit;
 
 /**
- * How far to trust the route from one NIC to one remote endpoint. After a failure others are preferred, for twice as long
- * each time, since the transfer that tries it again pays for the attempt.
+ * How far to trust the route from one NIC to one remote endpoint. After a failure others are preferred, for twice as
+ * long each time, since the transfer that tries it again pays for the attempt.
  */
 final class Suspicion {
     /** A route that has work and shows no progress for this long has failed, whatever the provider says. */

@@ -31,7 +31,10 @@ public sealed interface Message {
     /** One of the {@code count} pulls that will read an offer. */
     record Reader(int index, int count) {}
 
-    /** Leave to send chunks to these endpoints, or failing them to the spares. A chunk without the ticket of a running pull is dropped. */
+    /**
+     * Leave to send chunks to these endpoints, or failing them to the spares. A chunk without the ticket of a running
+     * pull is dropped.
+     */
     record Grant(String ticket, List<String> endpoints, Optional<List<String>> spares) {}
 
     /** The endpoints with which a pull would read, on the direct path. */

@@ -26,8 +26,8 @@ import org.slf4j.LoggerFactory;
  * Reference-counted regions, found by allocation, range, NIC and access. An allocation's regions close before it does,
  * and are never found by address, so memory that is freed and allocated again cannot meet a stale one.
  *
- * <p>Registering is slow, and holds only its own allocation's lock. Deregistering is slow too, and holds none. The cache's
- * lock guards all counts and maps.
+ * <p>Registering is slow, and holds only its own allocation's lock. Deregistering is slow too, and holds none. The
+ * cache's lock guards all counts and maps.
  */
 final class RegionCache {
     record Key(Domain domain, Access access, Strategy strategy) {}

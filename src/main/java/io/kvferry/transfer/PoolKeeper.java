@@ -17,7 +17,9 @@ import java.util.function.Supplier;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
-/** Brings pools into a node and takes them out again. Mapping and unmapping are slow, so they stay off the conductor. */
+/**
+ * Brings pools into a node and takes them out again. Mapping and unmapping are slow, so they stay off the conductor.
+ */
 public final class PoolKeeper implements AutoCloseable {
     private static final Logger log = LoggerFactory.getLogger(PoolKeeper.class);
 

@@ -23,7 +23,9 @@ import org.junit.jupiter.params.provider.ValueSource;
 
 /** The bytes that arrive, and the first two promises. Every provider passes these same tests, through REST alone. */
 abstract class TransportTest {
-    /** How much a test moves, and how often. Every byte is checked over REST, which is slow to a far or emulated host. */
+    /**
+     * How much a test moves, and how often. Every byte is checked over REST, which is slow to a far or emulated host.
+     */
     record Scale(int largeBytes, int rounds, int seeds) {
         static final Scale FULL = new Scale(48 << 20, 6, 40);
         static final Scale SMALL = new Scale(8 << 20, 2, 8);
