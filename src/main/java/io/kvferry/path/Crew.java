@@ -152,7 +152,8 @@ final class Crew implements Worker.Duty, Rail.Observer, AutoCloseable {
 
     @Override
     public void onRouteFailed(Rail rail, ReadRoute route, String cause) {
-        if (route.suspicion.onFailure("on %s: %s".formatted(rail.domain().nic(), cause), nowNs)) {
+        long penaltyNs = route.isStalled(nowNs) ? Suspicion.FIRST_PENALTY_NS : Suspicion.FIRST_READ_ERROR_PENALTY_NS;
+        if (route.suspicion.onFailure("on %s: %s".formatted(rail.domain().nic(), cause), penaltyNs, nowNs)) {
             traffic.of(rail.domain().nic()).failures().increment();
             log.warn("Reading failed {}. Other routes are preferred.", route.suspicion.cause());
         }

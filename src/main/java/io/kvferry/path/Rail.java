@@ -129,8 +129,8 @@ final class Rail implements Endpoint.Completions {
             // It is still connecting, or never will. Another rail can take these fragments meanwhile.
             settle(batch);
             if (route.isStalled(nowNs)) {
-                route.startOver();
                 blame(route, "no connection within 2 s. Is the source's NIC up and reachable?");
+                route.startOver();
             }
         } else if (!batch.isPosted()) {
             partlyPosted.add(batch);

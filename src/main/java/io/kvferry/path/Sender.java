@@ -244,7 +244,8 @@ final class Sender implements Endpoint.Completions, AutoCloseable {
             destination.waiting.remove(turn);
             return;
         }
-        if (route.suspicion().onFailure("on %s: %s".formatted(route.lane().nic(), cause), nowNs)) {
+        if (route.suspicion()
+                .onFailure("on %s: %s".formatted(route.lane().nic(), cause), Suspicion.FIRST_PENALTY_NS, nowNs)) {
             counters.failures().increment();
             log.warn(
                     "Sending failed {}. Other routes are preferred.",

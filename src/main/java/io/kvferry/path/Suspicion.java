@@ -12,7 +12,10 @@ final class Suspicion {
     /** Not even a last resort is tried again sooner, since each failure costs its endpoint's other flows some work. */
     static final long REST_NS = TimeUnit.MILLISECONDS.toNanos(500);
 
-    private static final long FIRST_PENALTY_NS = TimeUnit.SECONDS.toNanos(15);
+    static final long FIRST_PENALTY_NS = TimeUnit.SECONDS.toNanos(15);
+    /** A read also fails on a sound route, if its source has just let the memory go. */
+    static final long FIRST_READ_ERROR_PENALTY_NS = TimeUnit.SECONDS.toNanos(1);
+
     private static final long MAX_PENALTY_NS = TimeUnit.MINUTES.toNanos(5);
 
     private volatile long failedAtNs;
@@ -32,12 +35,12 @@ final class Suspicion {
     }
 
     /** Returns whether this is news. */
-    boolean onFailure(String latestCause, long nowNs) {
+    boolean onFailure(String latestCause, long leastPenaltyNs, long nowNs) {
         boolean isNews = !holdsAt(nowNs);
         cause = latestCause;
         failedAtNs = nowNs;
         if (isNews) {
-            penaltyNs = Math.clamp(2 * penaltyNs, FIRST_PENALTY_NS, MAX_PENALTY_NS);
+            penaltyNs = Math.clamp(2 * penaltyNs, leastPenaltyNs, MAX_PENALTY_NS);
         }
         return isNews;
     }

@@ -10,7 +10,6 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.Objects;
-import java.util.stream.LongStream;
 import org.junit.jupiter.api.MethodOrderer;
 import org.junit.jupiter.api.Order;
 import org.junit.jupiter.api.Tag;
@@ -49,19 +48,21 @@ class RemoteTransportTest extends TransportTest {
     @EnabledIfEnvironmentVariable(named = GUEST_SHELL, matches = ".+", disabledReason = "it takes a link down")
     void whenALinkGoesDownTheOtherRailCarriesBothPaths() throws IOException, InterruptedException {
         assertThat(decode.get("/v1/node").text("/fabric/provider")).isEqualTo("verbs");
-        assertThat(decode.perNic("failures")).containsExactly(0, 0);
         List<TwoPools> both = List.of(largePools(Fragment.LARGE), largePools(Fragment.SMALL));
         both.forEach(TwoPools::reverse);
 
+        long sendFailures = failuresOnRail1(prefill);
+        long readFailures = failuresOnRail1(decode);
         inGuest("ip link set rail1 down");
 
-        for (int round = 0; round < 20 && !(hasFailure(prefill) && hasFailure(decode)); round++) {
+        // Until each path has met the dead link, or the test times out.
+        while (failuresOnRail1(prefill) == sendFailures || failuresOnRail1(decode) == readFailures) {
             for (TwoPools pools : both) {
                 decode.write(pools.targetPool, new byte[pools.target.bytes.length]);
                 pools.reverse();
             }
         }
-        assertThat(List.of(prefill, decode)).allMatch(RemoteTransportTest::hasFailure);
+        assertThat(both.getFirst().reverse().text("/path")).isEqualTo("direct");
     }
 
     @Test
@@ -97,7 +98,7 @@ class RemoteTransportTest extends TransportTest {
         return output;
     }
 
-    private static boolean hasFailure(TestNode node) {
-        return LongStream.of(node.perNic("failures")).sum() > 0;
+    private static long failuresOnRail1(TestNode node) {
+        return node.perNic("failures")[1];
     }
 }

@@ -99,9 +99,9 @@ abstract class TransportTest {
                         .size());
         long[] before = counting.perNic(counter);
 
-        // One NIC can finish a transfer while another is still connecting.
+        // One NIC can finish a transfer while another is still connecting. If one never joins in, the test times out.
         long used = 0;
-        for (int round = 0; round < 20 && used < nics; round++) {
+        while (used < nics) {
             pools.reverse();
             long[] after = counting.perNic(counter);
             used = IntStream.range(0, after.length)
