@@ -93,7 +93,7 @@ public final class Registrar implements AutoCloseable {
     }
 
     public List<Nic> nicsNear(Device device) {
-        return nearest.getOrDefault(device, nicsInUse());
+        return Objects.requireNonNullElseGet(nearest.get(device), this::nicsInUse);
     }
 
     public List<Setback> unusableNics() {
@@ -233,10 +233,6 @@ public final class Registrar implements AutoCloseable {
                 return "";
             }
             fallbacks.incrementAndGet();
-            return report();
-        }
-
-        String report() {
             return Setback.report("pool " + pool, culprit, Access.POOL, setbacks);
         }
     }
