@@ -11,7 +11,7 @@ export PYTHONPATH := $(CURDIR)/python:$(CURDIR)/tools
 export KVFERRY_TEST_DOUBLES := $(DOUBLES)
 
 .PHONY: build demo test test-java test-python test-doubles test-rocm5 test-system-libfabric test-verbs test-efa test-gpu
-.PHONY: lint-python bench bench-gpu format clean python gpu-python ucx doubles efa-double
+.PHONY: test-gpu-java test-gpu-python lint-python bench bench-gpu format clean python gpu-python ucx doubles efa-double
 .NOTPARALLEL:
 
 build:
@@ -40,7 +40,7 @@ test-python: build python efa-double
 
 # The real shim and driver calls, on doubles of efa, CUDA and ROCm.
 test-doubles: build python doubles
-	LD_LIBRARY_PATH=$(DOUBLES)/cuda:$(DOUBLES)/rocm ./mvnw test -Dgroups=doubles -DexcludedGroups=remote \
+	LD_LIBRARY_PATH=$(DOUBLES)/cuda:$(DOUBLES)/rocm ./mvnw test -Dgroups=doubles -DexcludedGroups=remote,gpu \
 		-Dlibfabric.library=$(DOUBLES)/efa/libfabric.so.1
 	LD_LIBRARY_PATH=$(DOUBLES)/cuda $(PYTHON) -m pytest python/tests/gpu/test_registration.py
 	LD_LIBRARY_PATH=$(DOUBLES)/rocm $(PYTHON) -m pytest python/tests/rocm
@@ -49,7 +49,7 @@ test-doubles: build python doubles
 test-rocm5:
 	@tools/setup rocm5-headers
 	HIP_HEADERS=$(CURDIR)/.tools/rocm5-headers/usr/include $(MAKE) doubles DOUBLES=$(DOUBLES)-rocm5
-	LD_LIBRARY_PATH=$(DOUBLES)-rocm5/cuda:$(DOUBLES)-rocm5/rocm ./mvnw test -DexcludedGroups=remote -Dtest=GpuContextsTest
+	LD_LIBRARY_PATH=$(DOUBLES)-rocm5/cuda:$(DOUBLES)-rocm5/rocm ./mvnw test -DexcludedGroups=remote,gpu -Dtest=GpuContextsTest
 	LD_LIBRARY_PATH=$(DOUBLES)-rocm5/rocm $(PYTHON) -m pytest python/tests/rocm
 
 # The tcp transfers, with the headers and library of the system's libfabric-dev.
@@ -68,7 +68,12 @@ MEMORY ?= host,cuda:0
 test-efa: build
 	KVFERRY_TEST_MEMORY=$(MEMORY) tools/two-hosts $(PROVIDER) "$(PREFILL)" "$(DECODE)" $(REMOTE_TESTS)
 
-test-gpu: build gpu-python efa-double
+test-gpu: test-gpu-java test-gpu-python
+
+test-gpu-java: build
+	./mvnw test -Dgroups=gpu -DexcludedGroups=doubles,remote
+
+test-gpu-python: build gpu-python efa-double
 	$(GPU_PYTHON) -m pytest python/tests/gpu
 
 bench: build python ucx

@@ -31,7 +31,7 @@
     <libfabric.headers.version>1.22</libfabric.headers.version>
     <libfabric.library.version>2.6</libfabric.library.version>
     <!-- The Makefile runs the tests with these tags, once it has set up what they need. -->
-    <excludedGroups>doubles,remote</excludedGroups>
+    <excludedGroups>doubles,remote,gpu</excludedGroups>
   </properties>
 
   <dependencies>

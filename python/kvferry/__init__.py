@@ -2,8 +2,9 @@
 
 from kvferry._client import Client
 from kvferry._errors import KVFerryError
+from kvferry._groups import Group, Section
 from kvferry._host import shared_array
 from kvferry._pool import Pool
 from kvferry._transfers import Offer, Pull, Transfer
 
-__all__ = ["Client", "KVFerryError", "Offer", "Pool", "Pull", "Transfer", "shared_array"]
+__all__ = ["Client", "Group", "KVFerryError", "Offer", "Pool", "Pull", "Section", "Transfer", "shared_array"]

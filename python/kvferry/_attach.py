@@ -12,7 +12,7 @@ from typing import Any
 
 from kvferry._errors import KVFerryError, error_in
 
-VERSION = 2
+VERSION = 3
 MAX_MESSAGE_BYTES = 512 << 10
 
 _open_sockets: weakref.WeakSet[socket.socket] = weakref.WeakSet()
@@ -38,8 +38,12 @@ class AttachSocket:
             self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, MAX_MESSAGE_BYTES)
             self._connect(path, sidecar_uid)
             greeting = self.ask({"type": "hello", "version": VERSION})
-            self.can_grow: bool = greeting["version"] >= 2
-            self.wants_dmabufs: bool = greeting.get("wants_dmabufs", False)
+            if greeting["version"] < VERSION:
+                detail = (
+                    f"the sidecar speaks attach protocol {greeting['version']}, and this client {VERSION}: upgrade it"
+                )
+                raise KVFerryError("invalid_request", detail)
+            self.wants_dmabufs: bool = greeting["wants_dmabufs"]
             if greeting["node_id"] != node_id:
                 raise KVFerryError("forbidden", f"{path} belongs to another sidecar than the one at this URL")
         except BaseException:
@@ -58,7 +62,7 @@ class AttachSocket:
 
     def ask(self, message: Mapping[str, object], fd: int | None = None) -> dict[str, Any]:
         try:
-            packet = json.dumps(message, default=operator.index).encode()
+            packet = json.dumps(message, default=operator.index, separators=(",", ":")).encode()
             with self._turn:
                 self._socket.settimeout(None)
                 socket.send_fds(self._socket, [packet], [] if fd is None else [fd])

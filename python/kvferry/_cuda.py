@@ -181,7 +181,7 @@ class CudaMemory:
                 "dmabufs: see `kvferry doctor`, or allocate with cudaMalloc or with POSIX file descriptor handles",
             )
         else:
-            message["size_bytes"] = (segment.limit if self._sidecar.can_grow else segment.wanted.stop) - start
+            message["size_bytes"] = segment.limit - start
         self._sidecar.ask(message)
 
     def _fill(self, segment: _Segment) -> None:

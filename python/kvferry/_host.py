@@ -81,7 +81,7 @@ def _share(leaf: Leaf) -> None:
         leaf.array.share_memory_()
 
 
-def export(leaves: list[Leaf], sidecar: AttachSocket) -> list[Place]:
+def export(leaves: list[Leaf], sidecar: AttachSocket, first_segment: int) -> list[Place]:
     mappings = _shared_mappings()
     for leaf in leaves:
         if _locate(leaf.addresses, mappings) is None:
@@ -100,5 +100,5 @@ def export(leaves: list[Leaf], sidecar: AttachSocket) -> list[Place]:
         start = min(span.start for span in spans) // mmap.PAGESIZE * mmap.PAGESIZE
         size_bytes = max(span.stop for span in spans) - start
         sidecar.hand_over({"type": "host_segment", "offset_bytes": start, "size_bytes": size_bytes}, file.open())
-        segments[file] = (len(segments), start)
+        segments[file] = (first_segment + len(segments), start)
     return [Place(segments[file][0], span.start - segments[file][1]) for file, span in located]

@@ -1,4 +1,4 @@
-"""Reads a pool's layout off the shapes and strides of its tensors."""
+"""Reads a section's layout off the shapes and strides of its tensors."""
 
 import math
 import sys
@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any
 
 AXES = "LBKHN"
-MAX_TENSORS = 1024
 DTYPE_LABELS = {"bfloat16": "bf16", "float16": "fp16", "float32": "fp32"}
 TYPE_KINDS = {"f": "float", "i": "int", "u": "uint"}
 
@@ -62,18 +61,17 @@ class Leaf:
         reach = sum((self.counts[axis] - 1) * stride for axis, stride in self.strides_bytes.items())
         return range(start, start + reach + self.cell_bytes)
 
-    def view(self, place: Place, first_layer: int, first_head: int) -> dict[str, object]:
+    def view(self, place: Place, layer_ids: list[int]) -> dict[str, object]:
         def axis(name: str, first: int) -> dict[str, int]:
             count = 1 if name in self.position else self.counts[name]
-            stride_bytes = self.strides_bytes.get(name, 0)
-            return {"first": first + self.position.get(name, 0), "count": count, "stride_bytes": stride_bytes}
+            return {"first": first, "count": count, "stride_bytes": self.strides_bytes.get(name, 0)}
 
         return {
             "segment": place.segment,
             "offset_bytes": place.offset_bytes,
-            "layers": axis("L", first_layer),
-            "parts": axis("K", 0),
-            "heads": axis("H", first_head),
+            "layers": axis("L", layer_ids[self.position.get("L", 0)]),
+            "parts": axis("K", self.position.get("K", 0)),
+            "heads": {"stride_bytes": self.strides_bytes.get("H", 0)},
             "block_stride_bytes": self.strides_bytes.get("B", 0),
             "token_stride_bytes": self.strides_bytes.get("N", 0),
         }
@@ -92,8 +90,6 @@ def leaves_of(tensors: Any, order: str) -> list[Leaf]:
     if "B" not in order or len(set(order)) != len(order) or not set(order) <= set(AXES):
         raise ValueError(f"order is {order!r}, but must have B, and any of L, K, H and N, at most once each")
     leaves = list(_walk(tensors, order, {}, dict.fromkeys(AXES, 1)))
-    if len(leaves) > MAX_TENSORS:
-        raise ValueError(f"a pool has at most {MAX_TENSORS} tensors, and this one has {len(leaves)}")
     first = leaves[0]
     for leaf in leaves:
         for trait in ("counts", "cell_bytes", "dtype", "device"):

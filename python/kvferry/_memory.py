@@ -5,37 +5,44 @@ from typing import Any
 from kvferry import _host, _rocm
 from kvferry._attach import AttachSocket
 from kvferry._cuda import CudaMemory
-from kvferry._layout import Leaf, leaves_of
+from kvferry._groups import Survey
+from kvferry._layout import Leaf, Place
 
 
 class Memory:
     """It keeps the tensors alive."""
 
-    def __init__(self, leaves: list[Leaf], order: str, sidecar: AttachSocket) -> None:
-        self._leaves = leaves
-        self._order = order
+    def __init__(self, survey: Survey, sidecar: AttachSocket) -> None:
+        self._survey = survey
         self._sidecar = sidecar
         self._cuda: CudaMemory | None = None
-        if leaves[0].device == "cpu":
-            self.places = _host.export(leaves, sidecar)
-        elif _rocm.is_in_use():
-            self.places = _rocm.export(leaves, sidecar)
-        else:
-            self._cuda = CudaMemory(leaves, sidecar)
-            self.places = self._cuda.places
+        in_vram = self._export_vram(_in_vram(survey.leaves))
+        first_host_segment = 1 + max((place.segment for place in in_vram), default=-1)
+        on_host = _host.export([leaf for leaf in survey.leaves if leaf.device == "cpu"], sidecar, first_host_segment)
+        self.places = [(on_host if leaf.device == "cpu" else in_vram).pop(0) for leaf in survey.leaves]
+
+    def _export_vram(self, leaves: list[Leaf]) -> list[Place]:
+        if not leaves:
+            return []
+        if _rocm.is_in_use():
+            return _rocm.export(leaves, self._sidecar)
+        self._cuda = CudaMemory(leaves, self._sidecar)
+        return list(self._cuda.places)
 
     def grow(self, tensors: Any) -> dict[str, Any]:
         """Returns the pool's status."""
-        leaves = leaves_of(tensors, self._order)
-        if list(map(_all_but_blocks, leaves)) != list(map(_all_but_blocks, self._leaves)):
+        survey = self._survey.with_tensors(tensors)
+        if list(map(_all_but_blocks, survey.leaves)) != list(map(_all_but_blocks, self._survey.leaves)):
             raise ValueError("a pool grows in place: its tensors must differ only in their number of blocks")
-        if not self._sidecar.can_grow:
-            raise ValueError("this sidecar is too old to grow a pool")
         if self._cuda:
-            self._cuda.extend(leaves)
-        status = self._sidecar.ask({"type": "grow", "blocks": leaves[0].counts["B"]})
-        self._leaves = leaves
+            self._cuda.extend(_in_vram(survey.leaves))
+        status = self._sidecar.ask({"type": "grow", "blocks": survey.blocks})
+        self._survey = survey
         return status
+
+
+def _in_vram(leaves: list[Leaf]) -> list[Leaf]:
+    return [leaf for leaf in leaves if leaf.device != "cpu"]
 
 
 def _all_but_blocks(leaf: Leaf) -> object:

@@ -10,6 +10,7 @@ from kvferry._errors import KVFerryError
 from kvferry._memory import Memory
 from kvferry._rest import Rest
 from kvferry._transfers import Book
+from kvferry._usher import Usher
 
 LONG_POLL_MS = 20_000
 
@@ -22,18 +23,24 @@ class Pool:
     ) -> None:
         self.name: str = status["name"]
         self.address: str = status["address"]
-        self.blocks: int = status["blocks"]
-        self.block_tokens: int = status["layout"]["block_tokens"]
-        self.registration: Mapping[str, Any] = status.get("registration", {})
+        self._note(status)
         self._memory: Memory | None = memory
         self._growing = threading.Lock()
         self._socket = socket
         self._rest = rest
         self._book = book
         self._courier = courier
+        self._usher = Usher(self.name, courier)
         self._ended = threading.Event()
         self._watcher = threading.Thread(target=self._watch, name=f"kvferry-pool-{self.name}", daemon=True)
         self._watcher.start()
+
+    def _note(self, status: Mapping[str, Any]) -> None:
+        self.groups: Mapping[str, Mapping[str, Any]] = status["groups"]
+        first = next(iter(self.groups.values()))
+        self.blocks: int = first["blocks"]
+        self.block_tokens: int = first["block_tokens"]
+        self.registration: Mapping[str, Any] = first["registration"]
 
     @property
     def is_closed(self) -> bool:
@@ -41,12 +48,11 @@ class Pool:
         return self._ended.is_set()
 
     def grow(self, tensors: Any) -> None:
-        """Takes the same tensors with more blocks, once memory is mapped behind those. Transfers carry on meanwhile."""
+        """Takes the same tensors or groups with more blocks, once memory is mapped behind those. Transfers carry on."""
         with self._growing:
             if (memory := self._memory) is None:
                 raise KVFerryError("pool_closed", f"pool {self.name} was closed, or its sidecar has exited")
-            status = memory.grow(tensors)
-            self.blocks, self.registration = status["blocks"], status["registration"]
+            self._note(memory.grow(tensors))
 
     def close(self) -> None:
         """Ends the pool's transfers, and returns once the sidecar has let go of its memory."""
@@ -74,6 +80,7 @@ class Pool:
                     self._book.record_event(event)
         self._socket.close()
         self._rest.close()
+        self._usher.close()
         self._memory = None
         self._ended.set()
         self._fail_open_transfers()

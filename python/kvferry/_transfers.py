@@ -5,12 +5,22 @@ from __future__ import annotations
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Mapping
-from typing import Any, ClassVar
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
+from kvferry._blocks import Blocks, Tokens, fields_of, numbers
 from kvferry._errors import KVFerryError, error_in
 
+if TYPE_CHECKING:
+    from kvferry._pool import Pool
+
 ID_MEMORY_S = 610  # A little longer than the sidecar keeps final records.
+
+
+class Event(Protocol):
+    """A point in a GPU's stream, such as a `torch.cuda.Event`."""
+
+    def synchronize(self) -> object: ...
 
 
 class Transfer:
@@ -20,16 +30,13 @@ class Transfer:
     _collection: ClassVar[str]
     _first_state: ClassVar[str]
 
-    def __init__(
-        self, id: str, id_was_chosen: bool, pool_address: str, book: Book, cancel: Callable[[Transfer], None]
-    ) -> None:
+    def __init__(self, id: str, id_was_chosen: bool, pool: Pool) -> None:
         self.id = id
         self.state = self._first_state
         self.error: KVFerryError | None = None
         self._id_was_chosen = id_was_chosen
-        self._pool_address = pool_address
-        self._book = book
-        self._cancel = cancel
+        self._pool = pool
+        self._withdrawn_for: KVFerryError | None = None
         self._final = threading.Event()
 
     @property
@@ -40,20 +47,26 @@ class Transfer:
         """Blocks until the state is final, and returns it. `poll` will not report this transfer afterwards."""
         if not self._final.wait(timeout_s):
             raise TimeoutError(f"{self!r} is not final yet, so its blocks are still in use")
-        self._book.collect(self)
+        self._pool._book.collect(self)
         return self.state
 
     def cancel(self) -> None:
         """Asks for an end. The blocks stay in use until the state is final."""
-        self._cancel(self)
+        self._pool._courier.send("DELETE", self)
 
     @property
     def _path(self) -> str:
         return f"{self._collection}/{self.id}"
 
+    def _note(self, status: Mapping[str, Any]) -> None:
+        """Takes what a status says besides the state."""
+
     def _finish(self, status: Mapping[str, Any]) -> None:
         self.error = error_in(status)
-        self.state = status["state"]
+        if self._withdrawn_for and status["state"] == "cancelled" and not self.error:
+            self.error, self.state = self._withdrawn_for, "failed"
+        else:
+            self.state = status["state"]
         self._final.set()
 
     def __repr__(self) -> str:
@@ -61,7 +74,7 @@ class Transfer:
 
 
 class Offer(Transfer):
-    """`held`, then `released`, `expired` or `cancelled`; or `failed`, if the sidecar refused it or has gone."""
+    """`held`, then `released`, `expired` or `cancelled`; or `failed`, if a call was refused or the sidecar has gone."""
 
     kind = "offer"
     _collection = "/v1/prefill/offers"
@@ -70,7 +83,24 @@ class Offer(Transfer):
     @property
     def source(self) -> str:
         """What a pull needs to find this offer. It is valid at once."""
-        return f"{self._pool_address}/{self.id}"
+        return f"{self._pool.address}/{self.id}"
+
+    def grow(self, blocks: Blocks | None = None, *, tokens: Tokens = None, first_token: Tokens = None) -> None:
+        """Gives an incomplete offer its whole list of blocks so far, or a later end. None of that is ready yet."""
+        self._pool._usher.send(self, fields_of(blocks, first_token, tokens), None)
+
+    def mark_ready(self, *, layers: int | None = None, tokens: int | None = None, after: Event | None = None) -> None:
+        """Once `after` has happened, the layers with ids below `layers` hold the tokens below `tokens`, and may move.
+
+        A bound that is left out means all. This returns at once, and another thread waits for the event.
+        """
+        if layers is None and tokens is None:
+            raise ValueError("give layers, tokens or both; or call complete()")
+        self._pool._usher.send(self, numbers(ready_layers=layers, ready_tokens=tokens), after)
+
+    def complete(self, *, after: Event | None = None) -> None:
+        """Once `after` has happened, all of the offer is ready, its states included, and pulls can end."""
+        self._pool._usher.send(self, {"complete": True}, after)
 
 
 class Pull(Transfer):
@@ -82,11 +112,16 @@ class Pull(Transfer):
 
     path: str | None = None
     bytes = 0
+    total_bytes: int | None = None
 
-    def _finish(self, status: Mapping[str, Any]) -> None:
-        self.path = status.get("path")
-        self.bytes = status.get("bytes", 0)
-        super()._finish(status)
+    def refresh(self) -> None:
+        """Asks how far it has come. `bytes`, `total_bytes` and `path` follow once the sidecar has answered."""
+        self._pool._courier.send("GET", self)
+
+    def _note(self, status: Mapping[str, Any]) -> None:
+        self.path = status.get("path", self.path)
+        self.bytes = status.get("bytes", self.bytes)
+        self.total_bytes = self.bytes if status["state"] == "done" else status.get("total_bytes", self.total_bytes)
 
 
 class Book:
@@ -110,11 +145,14 @@ class Book:
 
     def open_in(self, pool_address: str) -> list[Transfer]:
         with self._lock:
-            return [transfer for transfer in self._open.values() if transfer._pool_address == pool_address]
+            return [transfer for transfer in self._open.values() if transfer._pool.address == pool_address]
 
     def record(self, transfer: Transfer, status: Mapping[str, Any]) -> None:
         with self._lock:
-            if status["state"] != transfer._first_state and not transfer.is_final:
+            if transfer.is_final:
+                return
+            transfer._note(status)
+            if status["state"] != transfer._first_state:
                 key = (transfer.kind, transfer.id)
                 del self._open[key]
                 if transfer._id_was_chosen:

@@ -4,6 +4,7 @@ import json
 import re
 import socket
 import subprocess
+import urllib.request
 
 import pytest
 
@@ -30,15 +31,33 @@ def test_bench_runs_every_shape_between_running_nodes_and_leaves_nothing(nodes):
 
     assert bench.returncode == 0, bench.stderr
     rows = {(row["model"], row["layout"]): row for row in json.loads(bench.stdout)["results"]}
-    assert len(rows) == 24
+    assert len(rows) == 36
     assert rows["llama-70b-tp8", "vllm"]["fragment_bytes"] == 8 << 10
     assert rows["llama-70b-tp8", "sglang"]["fragment_bytes"] == 256
+    unequal = rows["llama-70b-tp4-to-tp8", "token-major"]
+    assert (unequal["fragments"], unequal["fragment_bytes"]) == (80 * 256, 512)
     assert rows["deepseek-v3", "cross-layer"]["fragment_bytes"] == 4392 << 10
     assert all(row["bytes"] == row["fragments"] * row["fragment_bytes"] for row in rows.values())
-    assert "[24/24]" in bench.stderr
+    assert "[36/36]" in bench.stderr
     assert [get_json(f"{node.url}/v1/pools")["pools"] for node in nodes] == [[], []]
 
 
+def test_bench_streams_a_request_and_checks_it(nodes):
+    where = ["--prefill", nodes[0].url, "--decode", nodes[1].url]
+    bench = run_cli("bench", *where, "--model=gpt-oss-120b-tp4", "--layout=vllm", "--tokens=256", "--prefill-ms=20")
+
+    assert bench.returncode == 0, bench.stderr
+    assert "after the last layer" in bench.stdout
+
+
+@pytest.fixture
+def no_pools_left(nodes):
+    yield
+    for node in nodes:
+        urllib.request.urlopen(urllib.request.Request(f"{node.url}/v1/pools/kv", method="DELETE")).close()
+
+
+@pytest.mark.usefixtures("no_pools_left")
 def test_the_readme_walk_through_works_as_written(nodes, tmp_path):
     section = (ROOT / "README.md").read_text().split("## Move blocks with curl")[1]
     script = re.findall(r"```sh\n(.*?)```", section, re.DOTALL)[1]

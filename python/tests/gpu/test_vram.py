@@ -11,6 +11,7 @@ import torch
 
 import kvferry
 import support
+from hybrid import assert_hybrid_moves
 from support import WAIT_S, Cache, after_pull, assert_moves, eventually, get_json, run_cli, run_example
 from vram import ON_EFA, efa_sidecar, open_dmabufs
 
@@ -26,6 +27,32 @@ def efa_node():
 def test_tensors_move_between_any_memories(prefill, decode, source, target, source_device, target_device):
     source_cache = Cache(seed=1, device=source_device, **source)
     assert_moves(prefill, source_cache, decode, Cache(seed=2, device=target_device, **target))
+
+
+@pytest.mark.parametrize(("prefill_ranks", "decode_ranks"), [(1, 4), (4, 1)])
+def test_a_hybrid_model_moves_with_its_host_buffers(prefill, decode, prefill_ranks, decode_ranks):
+    assert_hybrid_moves(prefill, prefill_ranks, decode, decode_ranks, "cuda")
+
+
+def test_a_layer_moves_only_once_its_event_has_happened(prefill, decode):
+    source, target = Cache("LBHNK", seed=1, device="cuda", listed=1), Cache("LBNHK", seed=2, device="cuda")
+    before = target.cells()
+    offer = prefill.offer(source.attach(prefill), [7, 3], complete=False)
+    pull = decode.pull(target.attach(decode), [0, 5], offer.source)
+    with pytest.raises(ValueError, match="has not been recorded"):
+        offer.mark_ready(layers=1, after=torch.cuda.Event())
+    source.tensors[0].add_(1)  # Loading a kernel can wait for those that are running.
+
+    for layer, tensor in enumerate(source.tensors):
+        torch.cuda._sleep(400_000_000)
+        tensor.add_(1)
+        event = torch.cuda.current_stream().record_event(torch.cuda.Event(blocking=True))
+        offer.mark_ready(layers=layer + 1, after=event)
+    offer.complete()
+
+    assert not event.query(), "the engine was made to wait"
+    assert pull.wait(WAIT_S) == "done", pull.error
+    assert torch.equal(target.cells(), after_pull(source.cells(), [7, 3], before, [0, 5], 16))
 
 
 def test_layers_further_apart_than_a_2d_copy_can_reach(prefill, decode):
@@ -124,7 +151,7 @@ def test_allocated_pools_move_in_every_pairing(nodes, memories):
     bench = run_cli("bench", *where, "--model=llama-70b-tp8,deepseek-v3", "--tokens=512", "--repeats=1", "--json")
 
     assert bench.returncode == 0, bench.stderr
-    assert len(json.loads(bench.stdout)["results"]) == 6
+    assert len(json.loads(bench.stdout)["results"]) == 8
 
 
 def test_the_demo_chooses_vram():

@@ -2,56 +2,58 @@ package io.kvferry.api;
 
 import com.fasterxml.jackson.annotation.JsonTypeInfo;
 import com.fasterxml.jackson.annotation.JsonTypeName;
-import io.kvferry.layout.Layout;
+import java.util.Map;
 import java.util.UUID;
 
 /** What an engine sends over the attach socket: a greeting, its segments, the pool that they make, and its growth. */
 @JsonTypeInfo(use = JsonTypeInfo.Id.NAME, property = "type")
 sealed interface AttachMessage {
-    int OLDEST_VERSION = 1;
-    int VERSION = 2;
+    int VERSION = 3;
 
     @JsonTypeName("hello")
-    record Hello(int version) implements AttachMessage {}
+    record Hello(@Required int version) implements AttachMessage {}
 
     /** Starts a segment, to which the chunks and dmabufs that follow belong. IPC handles are in base64. */
     sealed interface NewSegment extends AttachMessage {}
 
     /** Comes with the descriptor of a shared file. */
     @JsonTypeName("host_segment")
-    record HostSegment(long offsetBytes, long sizeBytes) implements NewSegment {}
+    record HostSegment(@Required long offsetBytes, @Required long sizeBytes) implements NewSegment {}
 
     @JsonTypeName("cuda_ipc_segment")
-    record CudaIpcSegment(UUID gpu, String handle) implements NewSegment {}
+    record CudaIpcSegment(@Required UUID gpu, @Required String handle) implements NewSegment {}
 
     /** Chunks fill it from its start. The size is the most that it can grow to. */
     @JsonTypeName("cuda_vmm_segment")
-    record CudaVmmSegment(UUID gpu, long sizeBytes) implements NewSegment {}
+    record CudaVmmSegment(@Required UUID gpu, @Required long sizeBytes) implements NewSegment {}
 
     /** Dmabufs fill it from its start. The size is the most that it can grow to. */
     @JsonTypeName("cuda_dmabuf_segment")
-    record CudaDmabufSegment(UUID gpu, long sizeBytes) implements NewSegment {}
+    record CudaDmabufSegment(@Required UUID gpu, @Required long sizeBytes) implements NewSegment {}
 
     /** The GPU is named by its PCI address. */
     @JsonTypeName("rocm_ipc_segment")
-    record RocmIpcSegment(String gpu, String handle, long sizeBytes) implements NewSegment {}
+    record RocmIpcSegment(
+            @Required String gpu,
+            @Required String handle,
+            @Required long sizeBytes) implements NewSegment {}
 
     /** Comes with the chunk's shareable descriptor. */
     @JsonTypeName("cuda_vmm_chunk")
-    record CudaVmmChunk(long sizeBytes) implements AttachMessage {}
+    record CudaVmmChunk(@Required long sizeBytes) implements AttachMessage {}
 
     /** Comes with a dmabuf, which holds the segment's next bytes from this offset on. */
     @JsonTypeName("dmabuf")
-    record NextDmabuf(long offsetBytes, long sizeBytes) implements AttachMessage {}
+    record NextDmabuf(@Required long offsetBytes, @Required long sizeBytes) implements AttachMessage {}
 
     @JsonTypeName("pool")
-    record NewPool(String name, Layout layout) implements AttachMessage {}
+    record NewPool(@Required String name, @Required PoolRequest pool) implements AttachMessage {}
 
     /** Returns to a segment, to add chunks or dmabufs to it. */
     @JsonTypeName("extend_segment")
-    record ExtendSegment(int segment) implements AttachMessage {}
+    record ExtendSegment(@Required int segment) implements AttachMessage {}
 
-    /** The same views now reach over this many blocks. */
+    /** The same views now reach over this many blocks, by group. */
     @JsonTypeName("grow")
-    record Grow(int blocks) implements AttachMessage {}
+    record Grow(@Required Map<String, Integer> blocks) implements AttachMessage {}
 }

@@ -2,9 +2,7 @@ package io.kvferry.api;
 
 import static io.kvferry.pool.Problem.require;
 
-import io.kvferry.api.PoolBodies.PoolStatus;
 import io.kvferry.api.UnixSocket.Packet;
-import io.kvferry.layout.Layout;
 import io.kvferry.memory.Segment;
 import io.kvferry.pool.Code;
 import io.kvferry.pool.Pool;
@@ -20,7 +18,6 @@ import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 import tools.jackson.core.JacksonException;
-import tools.jackson.databind.DeserializationFeature;
 import tools.jackson.databind.json.JsonMapper;
 
 /**
@@ -30,8 +27,6 @@ import tools.jackson.databind.json.JsonMapper;
 final class Attachment implements Runnable {
     private static final Logger log = LoggerFactory.getLogger(Attachment.class);
 
-    private record Attached(Pool pool, Layout asSent) {}
-
     private final UnixSocket socket;
     private final String nodeId;
     private final boolean wantsDmabufs;
@@ -39,7 +34,7 @@ final class Attachment implements Runnable {
     private final JsonMapper json;
     private final EngineMemory memory = new EngineMemory();
     private boolean greeted;
-    private @Nullable Attached attached;
+    private @Nullable Pool attached;
 
     Attachment(UnixSocket socket, String nodeId, boolean wantsDmabufs, PoolKeeper keeper, JsonMapper json) {
         this.socket = socket;
@@ -95,10 +90,8 @@ final class Attachment implements Runnable {
     }
 
     private AttachMessage read(Packet packet) {
-        AttachMessage message = json.readerFor(AttachMessage.class)
-                .with(DeserializationFeature.FAIL_ON_NULL_CREATOR_PROPERTIES)
-                .with(DeserializationFeature.FAIL_ON_MISSING_CREATOR_PROPERTIES)
-                .readValue(packet.bytes().toArray(ValueLayout.JAVA_BYTE));
+        AttachMessage message =
+                json.readerFor(AttachMessage.class).readValue(packet.bytes().toArray(ValueLayout.JAVA_BYTE));
         require(message != null, "a message must be an object");
         return message;
     }
@@ -109,7 +102,10 @@ final class Attachment implements Runnable {
         require(attached == null || !isForNewPool, "a connection carries one pool");
         switch (message) {
             case AttachMessage.Hello(int version) -> {
-                require(version >= AttachMessage.OLDEST_VERSION, "attach protocol %s is too old".formatted(version));
+                require(
+                        version >= AttachMessage.VERSION,
+                        "attach protocol %s is too old: this sidecar speaks %s. Upgrade the client"
+                                .formatted(version, AttachMessage.VERSION));
                 greeted = true;
                 return Map.of("version", AttachMessage.VERSION, "node_id", nodeId, "wants_dmabufs", wantsDmabufs);
             }
@@ -118,33 +114,26 @@ final class Attachment implements Runnable {
             case AttachMessage.CudaVmmChunk(long sizeBytes) -> memory.addChunk(fd, sizeBytes);
             case AttachMessage.NextDmabuf(long offsetBytes, long sizeBytes) ->
                 memory.addDmabuf(fd, offsetBytes, sizeBytes);
-            case AttachMessage.NewPool(String name, Layout layout) -> {
-                Pool pool = keeper.attach(name, layout.fittedTo(memory.sizesBytes()), memory.segments());
-                attached = new Attached(pool, layout);
-                return PoolStatus.of(pool);
+            case AttachMessage.NewPool(String name, PoolRequest pool) -> {
+                attached = keeper.attach(name, pool.toAttach(), memory.segments());
+                return PoolStatus.of(attached);
             }
-            case AttachMessage.Grow(int blocks) -> {
-                return grow(blocks);
+            case AttachMessage.Grow(Map<String, Integer> blocks) -> {
+                if (attached == null) {
+                    throw new Problem(Code.INVALID_REQUEST, "there is no pool to grow yet");
+                }
+                keeper.grow(attached, blocks);
+                return PoolStatus.of(attached);
             }
         }
         return Map.of();
-    }
-
-    private PoolStatus grow(int blocks) {
-        if (!(attached instanceof Attached(Pool pool, Layout asSent))) {
-            throw new Problem(Code.INVALID_REQUEST, "there is no pool to grow yet");
-        }
-        require(blocks >= pool.layout().blocks(), "a pool cannot shrink");
-        asSent.withBlocks(blocks).fittedTo(memory.sizesBytes());
-        keeper.grow(pool, blocks);
-        return PoolStatus.of(pool);
     }
 
     private void letGo() {
         if (attached == null) {
             Segment.closeAll(memory.segments());
         } else {
-            keeper.detach(attached.pool()).join();
+            keeper.detach(attached).join();
         }
     }
 }

@@ -3,6 +3,7 @@ package io.kvferry.api;
 import static java.util.Objects.requireNonNullElse;
 
 import io.kvferry.peer.Message.Reader;
+import io.kvferry.transfer.BlockSpec;
 import io.kvferry.transfer.Node;
 import io.kvferry.transfer.PullSpec;
 import io.kvferry.transfer.PullStatus;
@@ -11,6 +12,7 @@ import io.swagger.v3.oas.annotations.Operation;
 import io.swagger.v3.oas.annotations.media.Schema;
 import io.swagger.v3.oas.annotations.tags.Tag;
 import java.util.List;
+import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import org.jspecify.annotations.Nullable;
 import org.springframework.http.MediaType;
@@ -30,12 +32,14 @@ import org.springframework.web.bind.annotation.RestController;
 class DecodeController {
     private static final int DEFAULT_TIMEOUT_MS = 30_000;
 
+    @SuppressWarnings("ArrayRecordComponent") // Boxing a long request's ids would delay its first byte.
     record PullRequest(
             @Required String pool,
 
-            @Schema(description = "None declines the offers") @Required
-            List<Integer> blocks,
+            @Schema(description = "None declines the offers")
+            int @Nullable [] blocks,
 
+            @Nullable Map<String, PulledBlocks> groups,
             @Required List<String> sources,
             @Schema(defaultValue = "0") @Nullable Integer firstToken,
 
@@ -43,6 +47,17 @@ class DecodeController {
             Integer timeoutMs,
 
             @Nullable ReaderRequest reader) {}
+
+    @SuppressWarnings("ArrayRecordComponent")
+    record PulledBlocks(
+            @Schema(description = "None leaves the group out") @Required
+            int[] blocks,
+
+            @Schema(defaultValue = "0") @Nullable Integer firstToken) {
+        BlockSpec toSpec() {
+            return new BlockSpec(blocks, firstToken, null);
+        }
+    }
 
     record ReaderRequest(
             @Schema(defaultValue = "0") @Nullable Integer index,
@@ -71,9 +86,8 @@ class DecodeController {
         ReaderRequest reader = requireNonNullElse(request.reader(), new ReaderRequest(null, null));
         PullSpec spec = new PullSpec(
                 request.pool(),
-                request.blocks(),
+                Fields.blocks(request.groups(), PulledBlocks::toSpec, request.blocks(), request.firstToken()),
                 request.sources(),
-                requireNonNullElse(request.firstToken(), 0),
                 requireNonNullElse(request.timeoutMs(), DEFAULT_TIMEOUT_MS),
                 new Reader(requireNonNullElse(reader.index(), 0), requireNonNullElse(reader.count(), 1)));
         return node.pull(id, spec, waitMs);

@@ -29,17 +29,10 @@ final class EngineMemory {
         return segments;
     }
 
-    List<Long> sizesBytes() {
-        return segments.stream().map(Segment::sizeBytes).toList();
-    }
-
     void add(AttachMessage.NewSegment message, int fd) {
         require(segments.size() < MAX_SEGMENTS, "a pool has at most %s segments".formatted(MAX_SEGMENTS));
         current = segments.size();
         segments.add(open(message, fd));
-        require(
-                segments.getLast().device().equals(segments.getFirst().device()),
-                "a pool's segments must be on one device");
     }
 
     private Segment open(AttachMessage.NewSegment message, int fd) {

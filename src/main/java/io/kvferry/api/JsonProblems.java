@@ -39,7 +39,8 @@ final class JsonProblems {
             case MismatchedInputException _
             when message.startsWith("Trailing token") -> malformed(e, "there is more after the first value");
             case MismatchedInputException mismatch
-            when mismatch.getTargetType() != null -> invalid(field + " must be " + kindOf(mismatch.getTargetType()));
+            when mismatch.getTargetType() != null ->
+                invalid(field + " must be " + kindOf(mismatch.getTargetType(), field));
             default -> malformed(e, JAVA_ADVICE.matcher(message).replaceAll(""));
         };
     }
@@ -63,12 +64,16 @@ final class JsonProblems {
         return field.isEmpty() ? "the body" : field.substring(1);
     }
 
-    private static String kindOf(Class<?> type) {
+    private static String kindOf(Class<?> type, String field) {
+        if (type == int[].class) {
+            // Jackson names the array's type for some faults of its elements.
+            return field.endsWith("]") ? "a whole number" : "an array";
+        }
         if (Collection.class.isAssignableFrom(type)) {
             return "an array";
         }
         return switch (type.getSimpleName()) {
-            case "int", "long", "Integer" -> "a whole number";
+            case "int", "long", "Integer", "Long" -> "a whole number";
             case "Boolean" -> "true or false";
             case "String", "UUID", "byte[]" -> "a string";
             default -> "an object";

@@ -1,7 +1,6 @@
 package io.kvferry.api;
 
 import io.kvferry.pool.Code;
-import io.kvferry.pool.Pool;
 import io.kvferry.pool.Problem;
 import io.kvferry.pool.RawBytes;
 import io.kvferry.transfer.Node;
@@ -45,23 +44,21 @@ class PoolBytesController {
         this.node = node;
     }
 
-    @Operation(summary = "Read raw bytes; length defaults to the rest of the pool")
+    @Operation(summary = "Read raw bytes; length defaults to the rest of the group")
     @ApiResponse(responseCode = "200", content = @Content(mediaType = OCTETS, schema = @Schema(format = "binary")))
     @GetMapping
     Mono<Void> readBytes(
             @PathVariable String name,
+            @RequestParam(required = false) @Nullable String group,
             @RequestParam(defaultValue = "0") long offset,
             @RequestParam(required = false) @Nullable Long length,
             ServerHttpResponse response) {
         return Mono.fromFuture(node.pool(name)).flatMap(pool -> {
-            long lengthBytes = length == null ? pool.layout().sizeBytes() - offset : length;
-            RawBytes.requireInside(pool, offset, lengthBytes);
+            RawBytes.Range range = RawBytes.Range.of(pool, group, offset, length);
             response.getHeaders().setContentType(MediaType.APPLICATION_OCTET_STREAM);
-            response.getHeaders().setContentLength(lengthBytes);
+            response.getHeaders().setContentLength(range.lengthBytes());
             Flux<byte[]> pieces = open(
-                    pool,
-                    offset,
-                    lengthBytes,
+                    range,
                     bytes -> Flux.<byte[]>generate(sink -> sink.next(bytes.read()))
                             .takeWhile(piece -> piece.length > 0));
             return response.writeWith(pieces.map(response.bufferFactory()::wrap));
@@ -75,6 +72,7 @@ class PoolBytesController {
     @ResponseStatus(HttpStatus.NO_CONTENT)
     Mono<Void> writeBytes(
             @PathVariable String name,
+            @RequestParam(required = false) @Nullable String group,
             @RequestParam(defaultValue = "0") long offset,
             @RequestParam(required = false) @Nullable Long length,
             ServerHttpRequest request) {
@@ -88,9 +86,7 @@ class PoolBytesController {
         }
         return Mono.fromFuture(node.pool(name))
                 .flatMapMany(pool -> open(
-                        pool,
-                        offset,
-                        bodyBytes,
+                        RawBytes.Range.of(pool, group, offset, bodyBytes),
                         bytes -> request.getBody()
                                 .publishOn(Schedulers.boundedElastic())
                                 .doOnNext(buffer -> write(buffer, bytes))
@@ -106,10 +102,9 @@ class PoolBytesController {
         }
     }
 
-    private static <T> Flux<T> open(
-            Pool pool, long offsetBytes, long lengthBytes, Function<RawBytes, Publisher<T>> use) {
+    private static <T> Flux<T> open(RawBytes.Range range, Function<RawBytes, Publisher<T>> use) {
         return Flux.using(
-                        () -> new RawBytes(pool, offsetBytes, lengthBytes),
+                        () -> new RawBytes(range),
                         use,
                         bytes -> Schedulers.boundedElastic().schedule(bytes::close))
                 .subscribeOn(Schedulers.boundedElastic());

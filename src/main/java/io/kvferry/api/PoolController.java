@@ -1,14 +1,11 @@
 package io.kvferry.api;
 
-import io.kvferry.api.PoolBodies.PoolRequest;
-import io.kvferry.api.PoolBodies.PoolStatus;
-import io.kvferry.pool.Pool;
+import io.kvferry.layout.PoolLayout;
 import io.kvferry.transfer.Node;
 import io.kvferry.transfer.PoolKeeper;
 import io.swagger.v3.oas.annotations.Operation;
 import io.swagger.v3.oas.annotations.tags.Tag;
 import java.util.List;
-import java.util.Objects;
 import java.util.concurrent.CompletableFuture;
 import org.springframework.http.HttpStatus;
 import org.springframework.http.MediaType;
@@ -38,9 +35,8 @@ class PoolController {
     @Operation(summary = "Allocate a zeroed pool")
     @PutMapping("/{name}")
     CompletableFuture<PoolStatus> allocatePool(@PathVariable String name, @RequestBody PoolRequest request) {
-        String memory = Objects.requireNonNullElse(request.memory(), "host");
-        return keeper.allocate(name, memory, new Pool.Allocated(request.layout().order()), request.toLayout())
-                .thenApply(PoolStatus::of);
+        PoolLayout layout = request.toAllocate();
+        return keeper.allocate(name, request.origin(), layout).thenApply(PoolStatus::of);
     }
 
     @Operation(summary = "Inspect a pool")

@@ -2,13 +2,14 @@ package io.kvferry.api;
 
 import static java.util.Objects.requireNonNullElse;
 
+import io.kvferry.transfer.BlockSpec;
 import io.kvferry.transfer.Node;
 import io.kvferry.transfer.OfferSpec;
 import io.kvferry.transfer.OfferStatus;
 import io.swagger.v3.oas.annotations.Operation;
 import io.swagger.v3.oas.annotations.media.Schema;
 import io.swagger.v3.oas.annotations.tags.Tag;
-import java.util.List;
+import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import org.jspecify.annotations.Nullable;
 import org.springframework.http.MediaType;
@@ -28,24 +29,47 @@ import org.springframework.web.bind.annotation.RestController;
 class PrefillController {
     static final int DEFAULT_LEASE_MS = 30_000;
 
+    private static final String TOKENS = "The end of the range; by default all that the blocks hold";
+    private static final String READY_LAYERS = "The layers with ids below this are ready; by default all";
+    private static final String READY_TOKENS = "Those layers hold the tokens below this; by default all";
+
+    @SuppressWarnings("ArrayRecordComponent") // Boxing a long request's ids would delay its first byte.
     record OfferRequest(
             @Required String pool,
-            @Required List<Integer> blocks,
+            int @Nullable [] blocks,
             @Schema(defaultValue = "0") @Nullable Integer firstToken,
-
-            @Schema(description = "The end of the range; by default all that the blocks hold") @Nullable
-            Integer tokens,
+            @Schema(description = TOKENS) @Nullable Integer tokens,
+            @Nullable Map<String, OfferedBlocks> groups,
 
             @Schema(defaultValue = "" + DEFAULT_LEASE_MS) @Nullable
             Integer leaseMs,
 
-            @Schema(defaultValue = "true") @Nullable Boolean complete) {}
+            @Schema(defaultValue = "true") @Nullable Boolean complete,
+            @Schema(description = READY_LAYERS) @Nullable Integer readyLayers,
+            @Schema(description = READY_TOKENS) @Nullable Integer readyTokens) {}
 
+    @SuppressWarnings("ArrayRecordComponent")
+    record OfferedBlocks(
+            @Required int[] blocks,
+            @Nullable Integer firstToken,
+
+            @Schema(description = "By default the offer's") @Nullable
+            Integer tokens) {
+        BlockSpec toSpec() {
+            return new BlockSpec(blocks, firstToken, tokens);
+        }
+    }
+
+    @SuppressWarnings("ArrayRecordComponent")
     record GrowthRequest(
-            @Schema(description = "All blocks so far") @Nullable
-            List<Integer> blocks,
+            @Schema(description = "All blocks so far") int @Nullable [] blocks,
+            @Schema(description = TOKENS) @Nullable Integer tokens,
 
-            @Nullable Integer tokens,
+            @Schema(description = "Those that change") @Nullable
+            Map<String, OfferedBlocks> groups,
+
+            @Schema(description = READY_LAYERS) @Nullable Integer readyLayers,
+            @Schema(description = READY_TOKENS) @Nullable Integer readyTokens,
             @Schema(defaultValue = "false") @Nullable Boolean complete) {}
 
     private final Node node;
@@ -60,24 +84,31 @@ class PrefillController {
             @PathVariable String id,
             @RequestBody OfferRequest request,
             @RequestParam(name = "wait_ms", defaultValue = "0") int waitMs) {
-        OfferSpec spec = new OfferSpec(
-                request.pool(),
-                request.blocks(),
-                requireNonNullElse(request.firstToken(), 0),
+        OfferSpec.Growth start = new OfferSpec.Growth(
+                Fields.blocks(request.groups(), OfferedBlocks::toSpec, request.blocks(), request.firstToken()),
                 request.tokens(),
-                requireNonNullElse(request.leaseMs(), DEFAULT_LEASE_MS),
+                request.readyLayers(),
+                request.readyTokens(),
                 requireNonNullElse(request.complete(), true));
+        OfferSpec spec = new OfferSpec(request.pool(), start, requireNonNullElse(request.leaseMs(), DEFAULT_LEASE_MS));
         return node.offer(id, spec, waitMs);
     }
 
-    @Operation(summary = "Add blocks or tokens to an incomplete offer, or complete it")
+    @Operation(summary = "Add to an incomplete offer, mark more of it ready, or complete it")
     @PatchMapping
     CompletableFuture<OfferStatus> growOffer(
             @PathVariable String id,
             @RequestBody GrowthRequest request,
             @RequestParam(name = "wait_ms", defaultValue = "0") int waitMs) {
-        boolean complete = requireNonNullElse(request.complete(), false);
-        return node.growOffer(id, new OfferSpec.Growth(request.blocks(), request.tokens(), complete), waitMs);
+        OfferSpec.Growth growth = new OfferSpec.Growth(
+                request.groups() == null && request.blocks() == null
+                        ? Map.of()
+                        : Fields.blocks(request.groups(), OfferedBlocks::toSpec, request.blocks(), null),
+                request.tokens(),
+                request.readyLayers(),
+                request.readyTokens(),
+                requireNonNullElse(request.complete(), false));
+        return node.growOffer(id, growth, waitMs);
     }
 
     @Operation(summary = "Inspect an offer")

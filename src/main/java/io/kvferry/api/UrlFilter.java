@@ -17,7 +17,7 @@ import reactor.core.publisher.Mono;
 @Component
 class UrlFilter implements WebFilter {
     private static final Set<String> NUMBERS = Set.of("wait_ms", "offset", "length");
-    private static final Set<String> TEXTS = Set.of("pool", "after");
+    private static final Set<String> TEXTS = Set.of("pool", "group", "after");
     private static final Pattern WHOLE_NUMBER = Pattern.compile("-?\\d+");
 
     @Override

@@ -43,6 +43,12 @@ final class Bench implements Runnable {
     @Option(names = "--repeats", description = "Timed requests of each shape. Default: ${DEFAULT-VALUE}.")
     private int repeats = 7;
 
+    @Option(
+            names = "--prefill-ms",
+            paramLabel = "MS",
+            description = "Also stream each request layer by layer, from a prefill that takes this long.")
+    private int prefillMs;
+
     @Option(names = "--memory", description = "host, cuda:N or rocm:N. Default: ${DEFAULT-VALUE}.")
     private String memory = "host";
 
@@ -70,6 +76,9 @@ final class Bench implements Runnable {
         if (tokens < 1 || tokens > 1 << 20 || repeats < 1) {
             throw new ParameterException(commandLine, "--tokens must be from 1 to 1048576, and --repeats at least 1");
         }
+        if (prefillMs < 0 || prefillMs > 60_000) {
+            throw new ParameterException(commandLine, "--prefill-ms must be from 0 to 60000");
+        }
         if (prefillUrl != null && decodeUrl != null) {
             measure(prefillUrl, decodeUrl, commandLine);
         } else if (prefillUrl == null && decodeUrl == null) {
@@ -92,7 +101,7 @@ final class Bench implements Runnable {
             for (Paging paging : pagings) {
                 progress.printf("[%s/%s] %s %s:", results.size() + 1, models.size() * pagings.size(), model, paging);
                 try {
-                    results.add(new Trial(model, paging, tokens, repeats, from, to)
+                    results.add(new Trial(model, paging, tokens, repeats, prefillMs, from, to)
                             .run(step -> progress.printf(" %s", step)));
                     progress.printf(
                             Locale.ROOT, ", %.2f GB/s", results.getLast().gbPerS());
@@ -113,7 +122,7 @@ final class Bench implements Runnable {
     }
 
     private static String asTable(List<Trial.Result> results) {
-        StringBuilder table = new StringBuilder("%-17s %-11s %9s %10s %7s %-6s %9s %7s %7s %6s"
+        StringBuilder table = new StringBuilder("%-20s %-11s %9s %10s %7s %-6s %9s %7s %7s %6s %10s"
                 .formatted(
                         "model",
                         "layout",
@@ -124,11 +133,13 @@ final class Bench implements Runnable {
                         "median ms",
                         "min",
                         "max",
-                        "GB/s"));
+                        "GB/s",
+                        "first byte"));
+        table.append(results.getFirst().tailMs() == null ? "" : "  after the last layer");
         for (Trial.Result row : results) {
             table.append(String.format(
                     Locale.ROOT,
-                    "%n%-17s %-11s %,9d %,10d %7.1f %-6s %9.1f %7.1f %7.1f %6.2f",
+                    "%n%-20s %-11s %,9d %,10d %7.1f %-6s %9.1f %7.1f %7.1f %6.2f %7.1f ms",
                     row.model(),
                     row.layout(),
                     row.fragments(),
@@ -138,7 +149,11 @@ final class Bench implements Runnable {
                     row.medianMs(),
                     row.minMs(),
                     row.maxMs(),
-                    row.gbPerS()));
+                    row.gbPerS(),
+                    row.firstByteMs()));
+            if (row.tailMs() instanceof Double tailMs) {
+                table.append(String.format(Locale.ROOT, " %11.1f ms, %4.1f%%", tailMs, 100 * tailMs / row.medianMs()));
+            }
         }
         return table.toString();
     }

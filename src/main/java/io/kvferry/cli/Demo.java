@@ -34,7 +34,7 @@ final class Demo implements Runnable {
             End from = new End(new RestNode(prefill.url(), token), memory);
             End to = new End(new RestNode(decode.url(), token), memory);
             out.println("One rank of Llama-3.1-70B at TP8, 8,192 tokens, in shuffled vLLM pages:");
-            Trial.Result result = new Trial(Model.LLAMA_70B_TP8, Paging.VLLM, 8192, 9, from, to)
+            Trial.Result result = new Trial(Model.LLAMA_70B_TP8, Paging.VLLM, 8192, 9, 0, from, to)
                     .run(step -> out.println("  " + step + "..."));
             JsonNode fabric = to.node().get("/v1/node").path("fabric");
             out.printf(

@@ -10,7 +10,7 @@ import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionException;
 
-/** A node in a process of its own, on a free loopback port, which ends with this one. */
+/** A node in a process of its own, with a small heap and on a free loopback port, which ends with this one. */
 final class NodeProcess implements AutoCloseable {
     private final Process process;
     private final CompletableFuture<URI> url = new CompletableFuture<>();
@@ -19,6 +19,7 @@ final class NodeProcess implements AutoCloseable {
     NodeProcess(String... properties) {
         List<String> command = new ArrayList<>(List.of(
                 Path.of(System.getProperty("java.home"), "bin", "java").toString(),
+                "-Xmx256m",
                 "--enable-native-access=ALL-UNNAMED",
                 "--sun-misc-unsafe-memory-access=allow"));
         // The jar's own launcher has to come first, to find the libraries inside it.

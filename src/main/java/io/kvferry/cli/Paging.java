@@ -3,6 +3,7 @@ package io.kvferry.cli;
 /** How an engine pages its KV cache. */
 enum Paging {
     VLLM("vllm", "LBHNK"),
+    TOKEN_MAJOR("token-major", "LBNHK"),
     /** With pages of one token. */
     SGLANG("sglang", "LKBNH"),
     CROSS_LAYER("cross-layer", "BLHNK");

@@ -40,7 +40,15 @@ final class RestNode {
     }
 
     JsonNode put(String path, Object body) {
-        return parse(call("PUT", path, "application/json", BodyPublishers.ofByteArray(JSON.writeValueAsBytes(body))));
+        return sendJson("PUT", path, body);
+    }
+
+    void patch(String path, Object body) {
+        sendJson("PATCH", path, body);
+    }
+
+    private JsonNode sendJson(String method, String path, Object body) {
+        return parse(call(method, path, "application/json", BodyPublishers.ofByteArray(JSON.writeValueAsBytes(body))));
     }
 
     void delete(String path) {

@@ -1,16 +1,29 @@
 package io.kvferry.cli;
 
 import io.kvferry.cli.PoolPair.End;
-import java.util.ArrayList;
 import java.util.List;
 import java.util.Random;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CompletionException;
+import java.util.concurrent.locks.LockSupport;
 import java.util.function.Consumer;
+import java.util.stream.DoubleStream;
+import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
 import tools.jackson.databind.JsonNode;
 
-/** Moves one shape between two nodes several times, timing each from the caller's offer to {@code done}. */
-record Trial(Model model, Paging paging, int tokens, int repeats, End prefill, End decode) {
+/**
+ * Moves one shape between two nodes several times, timing each from the caller's offer to {@code done}.
+ *
+ * @param prefillMs unless 0, each is also streamed from a prefill that takes this long over its layers
+ */
+record Trial(Model model, Paging paging, int tokens, int repeats, int prefillMs, End prefill, End decode) {
     private static final int WARM_UPS = 3;
 
+    /**
+     * @param firstByteMs at most this long from the pull's call until bytes are in its blocks
+     * @param tailMs from the last layer of a streamed request to {@code done}
+     */
     record Result(
             String model,
             String layout,
@@ -24,27 +37,11 @@ record Trial(Model model, Paging paging, int tokens, int repeats, End prefill, E
             double medianMs,
             double minMs,
             double maxMs,
-            double gbPerS) {}
+            double gbPerS,
+            double firstByteMs,
+            @Nullable Double tailMs) {}
 
-    Result run(Consumer<String> progress) {
-        List<Cache> caches = Cache.allOf(model, paging, tokens);
-        List<PoolPair> pairs = caches.stream()
-                .map(cache -> new PoolPair(cache, prefill, decode))
-                .toList();
-        try (Cleanup _ = () -> pairs.forEach(PoolPair::close)) {
-            progress.accept("filling");
-            pairs.forEach(PoolPair::allocateAndFill);
-            progress.accept("moving");
-            Random random = new Random(tokens);
-            List<Sample> samples = new ArrayList<>();
-            for (int i = 0; i < WARM_UPS + repeats; i++) {
-                samples.add(moveOnce(pairs, random));
-            }
-            progress.accept("checking");
-            pairs.forEach(PoolPair::check);
-            return summarise(caches, samples.subList(WARM_UPS, samples.size()));
-        }
-    }
+    private record Sample(JsonNode pull, double ms, double firstByteMs, double tailMs) {}
 
     /** Unlike a finally block, one that fails does not hide the failure before it. */
     private interface Cleanup extends AutoCloseable {
@@ -52,44 +49,88 @@ record Trial(Model model, Paging paging, int tokens, int repeats, End prefill, E
         void close();
     }
 
-    private record Sample(String path, long bytes, double ms) {}
-
-    private static Sample moveOnce(List<PoolPair> pairs, Random random) {
-        Sample total = new Sample("", 0, 0);
-        for (PoolPair pair : pairs) {
-            PoolPair.Request request = pair.shuffle(random);
-            try (Cleanup _ = () -> pair.settle(request)) {
-                long startNs = System.nanoTime();
-                JsonNode pull = pair.move(request);
-                double ms = (System.nanoTime() - startNs) / 1e6;
-                total = new Sample(
-                        pull.path("path").asString(),
-                        total.bytes() + pull.path("bytes").asLong(),
-                        total.ms() + ms);
-            }
+    Result run(Consumer<String> progress) {
+        List<Cache> caches = Cache.allOf(model, paging, tokens);
+        try (PoolPair pair = new PoolPair(caches, prefill, decode)) {
+            progress.accept("filling");
+            pair.allocateAndFill();
+            progress.accept("moving");
+            Random random = new Random(tokens);
+            List<Sample> samples = Stream.generate(() -> sample(pair, random))
+                    .limit(WARM_UPS + (long) repeats)
+                    .toList();
+            progress.accept("checking");
+            pair.check();
+            return summarise(caches, samples.subList(WARM_UPS, samples.size()));
         }
-        return total;
+    }
+
+    private Sample sample(PoolPair pair, Random random) {
+        double tailMs = prefillMs > 0 ? stream(pair, pair.shuffle(random)) : 0;
+        PoolPair.Request request = pair.shuffle(random);
+        try (Cleanup _ = () -> pair.settle(request)) {
+            long startNs = System.nanoTime();
+            String source = pair.offer(request, true);
+            long pulledNs = System.nanoTime();
+            JsonNode pull = pair.pull(request, source);
+            long doneNs = System.nanoTime();
+            // All of the call that the node did not spend after the first bytes, so the answer's way back counts too.
+            double firstByteMs =
+                    (doneNs - pulledNs) / 1e6 - pull.path("transfer_us").asDouble() / 1e3;
+            return new Sample(pull, (doneNs - startNs) / 1e6, firstByteMs, tailMs);
+        }
+    }
+
+    private double stream(PoolPair pair, PoolPair.Request request) {
+        try (Cleanup _ = () -> pair.settle(request)) {
+            String source = pair.offer(request, false);
+            CompletableFuture<Long> doneNs = CompletableFuture.supplyAsync(
+                    () -> {
+                        pair.pull(request, source);
+                        return System.nanoTime();
+                    },
+                    Thread.ofPlatform().daemon()::start);
+            long startNs = System.nanoTime();
+            long prefillNs = prefillMs * 1_000_000L;
+            for (int layers = 1; layers <= model.layers; layers++) {
+                long dueNs = startNs + prefillNs * layers / model.layers;
+                while (System.nanoTime() < dueNs) {
+                    LockSupport.parkNanos(dueNs - System.nanoTime());
+                }
+                pair.markReady(request, layers);
+            }
+            // From when the last layer was due, so that a caller that fell behind gains nothing by it.
+            return (doneNs.join() - startNs - prefillNs) / 1e6;
+        } catch (CompletionException e) {
+            throw e.getCause() instanceof CommandException cause ? cause : e;
+        }
     }
 
     private Result summarise(List<Cache> caches, List<Sample> samples) {
         double[] ms = samples.stream().mapToDouble(Sample::ms).sorted().toArray();
-        double medianMs = (ms[(ms.length - 1) / 2] + ms[ms.length / 2]) / 2;
-        Sample last = samples.getLast();
+        double medianMs = median(DoubleStream.of(ms));
+        JsonNode last = samples.getLast().pull();
+        long bytes = last.path("bytes").asLong();
         return new Result(
                 model.toString(),
                 paging.toString(),
                 tokens,
                 prefill.memory(),
                 decode.memory(),
-                last.path(),
-                last.bytes(),
-                caches.stream()
-                        .mapToLong(cache -> (long) cache.fragmentsPerBlock() * cache.requestBlocks())
-                        .sum(),
+                last.path("path").asString(),
+                bytes,
+                caches.stream().mapToLong(Cache::fragments).sum(),
                 caches.getFirst().fragmentBytes(),
                 medianMs,
                 ms[0],
                 ms[ms.length - 1],
-                last.bytes() / medianMs / 1e6);
+                bytes / medianMs / 1e6,
+                median(samples.stream().mapToDouble(Sample::firstByteMs)),
+                prefillMs > 0 ? median(samples.stream().mapToDouble(Sample::tailMs)) : null);
+    }
+
+    private static double median(DoubleStream values) {
+        double[] sorted = values.sorted().toArray();
+        return (sorted[(sorted.length - 1) / 2] + sorted[sorted.length / 2]) / 2;
     }
 }

@@ -1,6 +1,7 @@
 package io.kvferry.layout;
 
 import java.util.ArrayList;
+import java.util.Collections;
 import java.util.Comparator;
 import java.util.List;
 import java.util.Optional;
@@ -11,49 +12,71 @@ import java.util.Optional;
  *
  * @param dimensions in the order of the packed bytes, outermost first
  */
-record Band(View source, View target, long sourceOffsetBytes, long targetOffsetBytes, List<Dimension> dimensions) {
+record Band(
+        View source,
+        View target,
+        List<Integer> layerIds,
+        long sourceOffsetBytes,
+        long targetOffsetBytes,
+        List<Dimension> dimensions) {
 
-    /** @param count ignored for the token dimension, where each span brings its own */
-    record Dimension(boolean isTokens, int count, long sourceStrideBytes, long targetStrideBytes) {
+    enum Kind {
+        LAYERS,
+        TOKENS,
+        OTHER
+    }
+
+    /** @param count ignored for tokens, where each span brings its own */
+    record Dimension(Kind kind, int count, long sourceStrideBytes, long targetStrideBytes) {
         int countFor(int tokens) {
-            return isTokens ? tokens : count;
+            return kind == Kind.TOKENS ? tokens : count;
         }
 
         long strideBytes(Side side) {
             return side == Side.SOURCE ? sourceStrideBytes : targetStrideBytes;
         }
+
+        Dimension withCount(int other) {
+            return new Dimension(kind, other, sourceStrideBytes, targetStrideBytes);
+        }
     }
 
-    /** The wanted cells that both views hold. */
-    static Optional<Band> between(View source, View target, Shard wanted, int cellBytes) {
-        if (!source.sharesCellsWith(target)) {
+    /** The cells of the wanted heads that both views hold. Both views start at the first of these layers. */
+    static Optional<Band> between(View source, View target, List<Integer> layerIds, Axis wanted, int cellBytes) {
+        int firstPart = Math.max(source.parts().first(), target.parts().first());
+        int parts = source.parts().sharedWith(target.parts());
+        int firstHead = Math.max(
+                wanted.first(), Math.max(source.heads().first(), target.heads().first()));
+        int heads = Math.min(
+                        wanted.end(),
+                        Math.min(source.heads().end(), target.heads().end()))
+                - firstHead;
+        if (parts <= 0 || heads <= 0) {
             return Optional.empty();
         }
-        return wanted.intersect(source.shard())
-                .flatMap(target.shard()::intersect)
-                .map(shared -> over(source, target, shared, cellBytes));
-    }
-
-    private static Band over(View source, View target, Shard shared, int cellBytes) {
-        int firstPart = Math.max(source.parts().first(), target.parts().first());
         List<Dimension> dimensions = new ArrayList<>(List.of(
-                across(shared.layers(), source.layers(), target.layers()),
-                across(source.parts().sharedWith(target.parts()), source.parts(), target.parts()),
-                across(shared.heads(), source.heads(), target.heads()),
-                new Dimension(true, 1, source.tokenStrideBytes(), target.tokenStrideBytes())));
+                across(Kind.LAYERS, layerIds.size(), source.layers(), target.layers()),
+                across(Kind.OTHER, parts, source.parts(), target.parts()),
+                across(Kind.OTHER, heads, source.heads(), target.heads()),
+                new Dimension(Kind.TOKENS, 1, source.tokenStrideBytes(), target.tokenStrideBytes())));
         // Packing follows the target's order, since scattered writes cost more than scattered reads.
         dimensions.sort(Comparator.comparingLong(Dimension::targetStrideBytes).reversed());
-        dimensions.add(new Dimension(false, cellBytes, 1, 1));
-        return new Band(
+        dimensions.add(new Dimension(Kind.OTHER, cellBytes, 1, 1));
+        return Optional.of(new Band(
                 source,
                 target,
-                source.offsetBytesOf(shared.firstLayer(), firstPart, shared.firstHead()),
-                target.offsetBytesOf(shared.firstLayer(), firstPart, shared.firstHead()),
-                dimensions);
+                layerIds,
+                source.offsetBytesOf(source.layers().first(), firstPart, firstHead),
+                target.offsetBytesOf(target.layers().first(), firstPart, firstHead),
+                dimensions));
     }
 
-    private static Dimension across(int count, Axis source, Axis target) {
-        return new Dimension(false, count, source.strideBytes(), target.strideBytes());
+    private static Dimension across(Kind kind, int count, Axis source, Axis target) {
+        return new Dimension(kind, count, source.strideBytes(), target.strideBytes());
+    }
+
+    static long bytesPerToken(List<Band> bands) {
+        return bands.stream().mapToLong(Band::bytesPerToken).sum();
     }
 
     long bytesPerToken() {
@@ -62,6 +85,26 @@ record Band(View source, View target, long sourceOffsetBytes, long targetOffsetB
             bytes *= dimension.count();
         }
         return bytes;
+    }
+
+    long offsetBytes(Side side) {
+        return side == Side.SOURCE ? sourceOffsetBytes : targetOffsetBytes;
+    }
+
+    /** What it has of the slice's layers. */
+    Optional<Band> within(Slice slice) {
+        int first = layersBefore(slice.firstLayer());
+        int count = layersBefore(slice.endLayer()) - first;
+        int layers = 0;
+        while (dimensions.get(layers).kind() != Kind.LAYERS) {
+            layers++;
+        }
+        return count == 0 ? Optional.empty() : Optional.of(piece(layers, first, count));
+    }
+
+    private int layersBefore(int layerId) {
+        int found = Collections.binarySearch(layerIds, layerId);
+        return found >= 0 ? found : -found - 1;
     }
 
     /** Cuts along the outer dimensions into even pieces that are small enough. */
@@ -74,20 +117,27 @@ record Band(View source, View target, long sourceOffsetBytes, long targetOffsetB
         while (dimensions.get(outermost).count() == 1) {
             outermost++;
         }
-        Dimension cut = dimensions.get(outermost);
-        int longest = (int) Math.max(1, maxBytesPerToken / (bytesPerToken() / cut.count()));
-        int length = Math.ceilDiv(cut.count(), Math.ceilDiv(cut.count(), longest));
-        for (int start = 0; start < cut.count(); start += length) {
-            List<Dimension> shorter = new ArrayList<>(dimensions);
-            int count = Math.min(length, cut.count() - start);
-            shorter.set(outermost, new Dimension(false, count, cut.sourceStrideBytes(), cut.targetStrideBytes()));
-            new Band(
-                            source,
-                            target,
-                            sourceOffsetBytes + start * cut.sourceStrideBytes(),
-                            targetOffsetBytes + start * cut.targetStrideBytes(),
-                            shorter)
-                    .cutInto(pieces, maxBytesPerToken);
+        int count = dimensions.get(outermost).count();
+        int longest = (int) Math.max(1, maxBytesPerToken / (bytesPerToken() / count));
+        int length = Math.ceilDiv(count, Math.ceilDiv(count, longest));
+        for (int start = 0; start < count; start += length) {
+            piece(outermost, start, Math.min(length, count - start)).cutInto(pieces, maxBytesPerToken);
         }
+    }
+
+    private Band piece(int dimension, int start, int count) {
+        Dimension cut = dimensions.get(dimension);
+        if (count == cut.count()) {
+            return this;
+        }
+        List<Dimension> shorter = new ArrayList<>(dimensions);
+        shorter.set(dimension, cut.withCount(count));
+        return new Band(
+                source,
+                target,
+                cut.kind() == Kind.LAYERS ? layerIds.subList(start, start + count) : layerIds,
+                sourceOffsetBytes + start * cut.sourceStrideBytes(),
+                targetOffsetBytes + start * cut.targetStrideBytes(),
+                shorter);
     }
 }

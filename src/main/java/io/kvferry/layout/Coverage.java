@@ -1,37 +1,96 @@
 package io.kvferry.layout;
 
 import java.util.ArrayList;
+import java.util.LinkedHashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.stream.Collectors;
+import java.util.stream.IntStream;
 
 /** Decides which source supplies which layers and heads, so that each wanted cell is read exactly once. */
 public final class Coverage {
-    private Coverage() {}
+    private static final int MAX_NAMED = 8;
 
-    /** Returns each source's share, which is empty where earlier sources hold all that it has. */
-    public static List<List<Shard>> divide(Layout target, List<Layout> sources) {
-        List<Shard> missing = List.of(target.shard());
-        List<List<Shard>> shares = new ArrayList<>();
-        for (Layout source : sources) {
-            target.format().requireSameAs(source.format());
-            List<Shard> share = new ArrayList<>();
-            List<Shard> stillMissing = new ArrayList<>();
-            for (Shard wanted : missing) {
-                wanted.intersect(source.shard())
-                        .ifPresentOrElse(
-                                held -> {
-                                    share.add(held);
-                                    stillMissing.addAll(wanted.around(held));
-                                },
-                                () -> stillMissing.add(wanted));
+    private final List<Shard> sources;
+    private final int readerIndex;
+    private final int readerCount;
+    private final List<List<Shard>> shares = new ArrayList<>();
+    private final List<Shard> missing = new ArrayList<>();
+
+    private Coverage(List<Shard> sources, int readerIndex, int readerCount) {
+        this.sources = sources;
+        this.readerIndex = readerIndex;
+        this.readerCount = readerCount;
+        sources.forEach(_ -> shares.add(new ArrayList<>()));
+    }
+
+    /** Returns each source's share, which may be empty. The target is one of so many readers of these sources. */
+    public static List<List<Shard>> divide(Shard target, List<Shard> sources, int readerIndex, int readerCount) {
+        Coverage coverage = new Coverage(sources, readerIndex, readerCount);
+        Map<List<Integer>, List<Integer>> layersByHolders = new LinkedHashMap<>();
+        for (int layer : target.layerIds()) {
+            List<Integer> holders = new ArrayList<>();
+            for (int source = 0; source < sources.size(); source++) {
+                if (sources.get(source).holdsLayer(layer)) {
+                    holders.add(source);
+                }
             }
-            shares.add(share);
-            missing = stillMissing;
+            layersByHolders.computeIfAbsent(holders, _ -> new ArrayList<>()).add(layer);
         }
-        if (!missing.isEmpty()) {
-            throw new LayoutException(
-                    "no source holds " + missing.stream().map(Shard::toString).collect(Collectors.joining("; or ")));
+        layersByHolders.forEach((holders, layers) ->
+                coverage.divideHeads(new Shard(layers, target.firstHead(), target.heads()), holders));
+        if (!coverage.missing.isEmpty()) {
+            throw new LayoutException("no source holds %s. This pool holds %s, and the sources hold %s"
+                    .formatted(list(coverage.missing), target, sources.isEmpty() ? "none of it" : list(sources)));
         }
-        return shares;
+        return coverage.shares;
+    }
+
+    /** All of these sources hold all of these layers. */
+    private void divideHeads(Shard wanted, List<Integer> holders) {
+        int[] cuts = IntStream.concat(
+                        IntStream.of(wanted.firstHead(), wanted.endHead()),
+                        holders.stream()
+                                .map(sources::get)
+                                .flatMapToInt(shard -> IntStream.of(shard.firstHead(), shard.endHead()))
+                                .filter(wanted::holdsHead))
+                .distinct()
+                .sorted()
+                .toArray();
+        for (int i = 1; i < cuts.length; i++) {
+            int head = cuts[i - 1];
+            Shard piece = new Shard(wanted.layerIds(), head, cuts[i] - head);
+            List<Integer> replicas = holders.stream()
+                    .filter(source -> sources.get(source).holdsHead(head))
+                    .toList();
+            if (replicas.isEmpty()) {
+                missing.add(piece);
+            } else {
+                spread(piece, replicas);
+            }
+        }
+    }
+
+    /**
+     * The readers' layers, laid end to end, are dealt to the replicas in equal runs. Every replica then serves as much
+     * as any other, and each reader uses as few of them as that allows.
+     */
+    private void spread(Shard piece, List<Integer> replicas) {
+        long layers = piece.layers();
+        long start = readerIndex * layers;
+        for (int i = 0; i < replicas.size(); i++) {
+            int first = (int) Math.clamp(i * layers * readerCount / replicas.size() - start, 0, layers);
+            int end = (int) Math.clamp((i + 1) * layers * readerCount / replicas.size() - start, 0, layers);
+            if (first < end) {
+                shares.get(replicas.get(i))
+                        .add(new Shard(piece.layerIds().subList(first, end), piece.firstHead(), piece.heads()));
+            }
+        }
+    }
+
+    private static String list(List<Shard> shards) {
+        List<Shard> distinct = shards.stream().distinct().toList();
+        String named = distinct.stream().limit(MAX_NAMED).map(Shard::toString).collect(Collectors.joining("; "));
+        return distinct.size() > MAX_NAMED ? named + "; and %s more".formatted(distinct.size() - MAX_NAMED) : named;
     }
 }

@@ -1,34 +1,37 @@
 package io.kvferry.layout;
 
 import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
 
 /**
- * The order in which one source's cells travel to one target. Both ends make the same plan from the same arguments, and
- * each walks it with its own block ids, so no descriptor list crosses the wire.
+ * The order in which a slice travels on the packed path. Both ends make the same plan from the same arguments, and each
+ * walks it with its own block ids, so no descriptor list crosses the wire. Its size does not depend on the tokens.
  *
- * <p>The tokens are cut into <em>spans</em> that lie inside one block at both ends, and the layers, parts and heads
- * into {@linkplain Band bands}. A <em>tile</em> is one band of one span; tiles are numbered band by band. A
- * <em>chunk</em> is as many consecutive tiles as fit in {@code chunkBytes}, packed without gaps.
+ * <p>A <em>tile</em> is one token of one {@linkplain Band band}; tiles are numbered band by band. A <em>chunk</em> is
+ * as many consecutive tiles as fit in {@code chunkBytes} and end a {@linkplain Spans span}, packed span by span.
  */
 public final class Plan {
     public record Chunk(long firstTile, long endTile, int sizeBytes) {}
 
     private final List<Band> bands = new ArrayList<>();
-    /** Each span's first token, and then the end of the last. */
-    private final int[] spanStarts;
-
+    private final Spans spans;
+    private final TokenRange tokens;
     private final int chunkBytes;
     private final long sizeBytes;
 
-    public Plan(Layout source, Layout target, List<Shard> share, TokenRange tokens, int chunkBytes) {
+    public Plan(Match match, Slice slice, int chunkBytes) {
         LayoutException.requireRange("the chunk size", chunkBytes, 1, Integer.MAX_VALUE);
         this.chunkBytes = chunkBytes;
-        int longestSpan = Math.clamp(
-                chunkBytes / target.format().cellBytes(), 1, Math.min(source.blockTokens(), target.blockTokens()));
-        Overlap.bands(source, target, share).forEach(band -> band.cutInto(bands, chunkBytes / longestSpan));
-        spanStarts = Overlap.spanStarts(tokens, source, target, longestSpan);
-        sizeBytes = Overlap.bytesPerToken(bands) * tokens.count();
+        spans = match.spans();
+        tokens = slice.tokens();
+        for (Band band : match.bandsOf(slice)) {
+            // A span should fit in a chunk, but not at the price of cutting cells that fit by themselves.
+            int cellBytes = Math.min(chunkBytes, band.dimensions().getLast().count());
+            band.cutInto(bands, Math.max(cellBytes, chunkBytes / spans.longest()));
+        }
+        sizeBytes = Band.bytesPerToken(bands) * tokens.count();
     }
 
     public long sizeBytes() {
@@ -36,7 +39,7 @@ public final class Plan {
     }
 
     public long tiles() {
-        return (long) bands.size() * spans();
+        return (long) bands.size() * tokens.count();
     }
 
     public Chunk chunkAt(long firstTile) {
@@ -45,13 +48,15 @@ public final class Plan {
         long tile = firstTile;
         while (tile < tiles()) {
             long bytesPerToken = bandOf(tile).bytesPerToken();
-            for (int span = spanOf(tile); span < spans(); span++, tile++) {
-                long tileBytes = bytesPerToken * tokensIn(span);
-                if (bytes + tileBytes > chunkBytes) {
-                    return new Chunk(firstTile, tile, (int) bytes);
-                }
-                bytes += tileBytes;
+            int first = tokenOf(tile);
+            int fitting = (int) Math.min(tokens.end() - first, (chunkBytes - bytes) / bytesPerToken);
+            if (first + fitting < tokens.end()) {
+                int inWholeSpans = Math.max(0, spans.startOf(first + fitting) - first);
+                int taken = inWholeSpans == 0 && bytes == 0 ? fitting : inWholeSpans;
+                return new Chunk(firstTile, tile + taken, (int) (bytes + taken * bytesPerToken));
             }
+            bytes += fitting * bytesPerToken;
+            tile += fitting;
         }
         return new Chunk(firstTile, tile, (int) bytes);
     }
@@ -61,52 +66,45 @@ public final class Plan {
         long packedOffsetBytes = 0;
         for (long tile = chunk.firstTile(); tile < chunk.endTile(); ) {
             Band band = bandOf(tile);
-            int firstSpan = spanOf(tile);
-            int endSpan = (int) Math.min(spans(), firstSpan + chunk.endTile() - tile);
-            walkSpans(band, firstSpan, endSpan, side, blocks, packedOffsetBytes, sink);
-            packedOffsetBytes += band.bytesPerToken() * (spanStarts[endSpan] - spanStarts[firstSpan]);
-            tile += endSpan - firstSpan;
+            int first = tokenOf(tile);
+            int count = (int) Math.min(tokens.end() - first, chunk.endTile() - tile);
+            walkBand(band, first, first + count, side, blocks, packedOffsetBytes, sink);
+            packedOffsetBytes += band.bytesPerToken() * count;
+            tile += count;
         }
     }
 
-    private void walkSpans(
-            Band band, int firstSpan, int endSpan, Side side, BlockTable blocks, long packedOffsetBytes, RunSink sink) {
-        View view = side.of(band.source(), band.target());
-        long bandOffsetBytes = side == Side.SOURCE ? band.sourceOffsetBytes() : band.targetOffsetBytes();
-        for (int span = firstSpan; span < endSpan; ) {
-            int tokens = tokensIn(span);
-            long tileBytes = band.bytesPerToken() * tokens;
-            Stencil stencil = new Stencil(band, side, tokens, sink.wantsFewRuns());
-            while (span < endSpan && tokensIn(span) == tokens) {
-                long offsetBytes = blocks.offsetBytesOf(spanStarts[span], view);
-                int adjacent = 1;
-                while (stencil.isSolid()
-                        && span + adjacent < endSpan
-                        && tokensIn(span + adjacent) == tokens
-                        && blocks.offsetBytesOf(spanStarts[span + adjacent], view)
-                                == offsetBytes + adjacent * tileBytes) {
-                    adjacent++;
+    private void walkBand(Band band, int first, int end, Side side, BlockTable blocks, long packedBytes, RunSink sink) {
+        long bytesPerToken = band.bytesPerToken();
+        Map<Integer, Stencil> stencilsByLength = new HashMap<>();
+        for (int token = first; token < end; ) {
+            int length = spans.lengthAt(token, end);
+            Stencil stencil =
+                    stencilsByLength.computeIfAbsent(length, _ -> new Stencil(band, side, length, sink.wantsFewRuns()));
+            while (token < end && spans.lengthAt(token, end) == length) {
+                long offsetBytes = spans.offsetBytesOf(token, band, side, blocks);
+                long pitchBytes = 0;
+                int repeats = 1;
+                for (int next = token + length; next < end && spans.lengthAt(next, end) == length; next += length) {
+                    long distanceBytes = spans.offsetBytesOf(next, band, side, blocks) - offsetBytes;
+                    pitchBytes = repeats == 1 ? distanceBytes : pitchBytes;
+                    if (distanceBytes != repeats * pitchBytes || !stencil.repeatsAt(pitchBytes)) {
+                        break;
+                    }
+                    repeats++;
                 }
-                stencil.apply(bandOffsetBytes + offsetBytes, packedOffsetBytes, adjacent, sink);
-                packedOffsetBytes += adjacent * tileBytes;
-                span += adjacent;
+                long packedOffsetBytes = packedBytes + (token - first) * bytesPerToken;
+                stencil.apply(band.offsetBytes(side) + offsetBytes, packedOffsetBytes, repeats, pitchBytes, sink);
+                token += repeats * length;
             }
         }
     }
 
-    private int spans() {
-        return spanStarts.length - 1;
-    }
-
     private Band bandOf(long tile) {
-        return bands.get((int) (tile / spans()));
+        return bands.get((int) (tile / tokens.count()));
     }
 
-    private int spanOf(long tile) {
-        return (int) (tile % spans());
-    }
-
-    private int tokensIn(int span) {
-        return spanStarts[span + 1] - spanStarts[span];
+    private int tokenOf(long tile) {
+        return tokens.first() + (int) (tile % tokens.count());
     }
 }

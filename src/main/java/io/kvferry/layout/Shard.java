@@ -3,20 +3,56 @@ package io.kvferry.layout;
 import static io.kvferry.layout.LayoutException.requireRange;
 
 import java.util.ArrayList;
+import java.util.Collections;
 import java.util.List;
-import java.util.Optional;
+import java.util.stream.IntStream;
 
-/** A rectangle of a model's layers and KV heads, by their global ids. */
-public record Shard(int firstLayer, int layers, int firstHead, int heads) {
+/**
+ * Some of a model's layers and a range of its KV heads, by their global ids.
+ *
+ * @param layerIds rising, with gaps where a hybrid model has layers of another kind
+ */
+public record Shard(List<Integer> layerIds, int firstHead, int heads) {
     public Shard {
-        requireRange("shard.first_layer", firstLayer, 0, 4095);
-        requireRange("shard.layers", layers, 1, 4096);
+        layerIds = List.copyOf(layerIds);
+        requireRange("the number of layer_ids", layerIds.size(), 1, Format.MAX_LAYERS);
+        int last = -1;
+        for (int id : layerIds) {
+            requireRange("a layer id", id, 0, Format.MAX_LAYERS - 1);
+            if (id <= last) {
+                throw new LayoutException("layer_ids must rise, but %s follows %s".formatted(id, last));
+            }
+            last = id;
+        }
         requireRange("shard.first_head", firstHead, 0, 4095);
         requireRange("shard.heads", heads, 1, 4096);
     }
 
-    int endLayer() {
-        return firstLayer + layers;
+    public static Shard of(int firstLayer, int layers, int firstHead, int heads) {
+        requireRange("shard.first_layer", firstLayer, 0, Format.MAX_LAYERS - 1);
+        requireRange("shard.layers", layers, 1, Format.MAX_LAYERS);
+        return new Shard(
+                IntStream.range(firstLayer, firstLayer + layers).boxed().toList(), firstHead, heads);
+    }
+
+    /** A layer's place among this shard's, which is how views count. */
+    public int positionOf(int layerId) {
+        if (!holdsLayer(layerId)) {
+            throw new LayoutException("layer %s is not in the shard (%s)".formatted(layerId, this));
+        }
+        return Collections.binarySearch(layerIds, layerId);
+    }
+
+    boolean holdsLayer(int layerId) {
+        return Collections.binarySearch(layerIds, layerId) >= 0;
+    }
+
+    boolean holdsHead(int head) {
+        return firstHead <= head && head < endHead();
+    }
+
+    int layers() {
+        return layerIds.size();
     }
 
     int endHead() {
@@ -24,39 +60,22 @@ public record Shard(int firstLayer, int layers, int firstHead, int heads) {
     }
 
     long area() {
-        return (long) layers * heads;
-    }
-
-    boolean contains(Shard other) {
-        return intersect(other).equals(Optional.of(other));
-    }
-
-    Optional<Shard> intersect(Shard other) {
-        return between(
-                Math.max(firstLayer, other.firstLayer),
-                Math.min(endLayer(), other.endLayer()),
-                Math.max(firstHead, other.firstHead),
-                Math.min(endHead(), other.endHead()));
-    }
-
-    /** What is left around a hole that lies inside this shard. */
-    List<Shard> around(Shard hole) {
-        List<Shard> rest = new ArrayList<>();
-        between(firstLayer, hole.firstLayer, firstHead, endHead()).ifPresent(rest::add);
-        between(hole.firstLayer, hole.endLayer(), firstHead, hole.firstHead).ifPresent(rest::add);
-        between(hole.firstLayer, hole.endLayer(), hole.endHead(), endHead()).ifPresent(rest::add);
-        between(hole.endLayer(), endLayer(), firstHead, endHead()).ifPresent(rest::add);
-        return rest;
-    }
-
-    private static Optional<Shard> between(int firstLayer, int endLayer, int firstHead, int endHead) {
-        return firstLayer < endLayer && firstHead < endHead
-                ? Optional.of(new Shard(firstLayer, endLayer - firstLayer, firstHead, endHead - firstHead))
-                : Optional.empty();
+        return (long) layers() * heads;
     }
 
     @Override
     public String toString() {
-        return "layers %s-%s, heads %s-%s".formatted(firstLayer, endLayer() - 1, firstHead, endHead() - 1);
+        List<String> runs = new ArrayList<>();
+        for (int start = 0, end = 1; start < layers(); end++) {
+            if (end == layers() || layerIds.get(end) != layerIds.get(end - 1) + 1) {
+                runs.add(range(layerIds.get(start), layerIds.get(end - 1)));
+                start = end;
+            }
+        }
+        return "layers %s, heads %s".formatted(String.join(",", runs), range(firstHead, endHead() - 1));
+    }
+
+    private static String range(int first, int last) {
+        return first == last ? "" + first : first + "-" + last;
     }
 }

@@ -5,6 +5,8 @@ import static io.kvferry.layout.LayoutException.requireRange;
 /**
  * A box of cells in one segment of a pool's memory. A cell starts at {@code offsetBytes} plus, on each of the five
  * axes, its distance from the view's first cell times that axis's stride.
+ *
+ * @param layers by their positions in the shard, so that layers with gaps between their ids can be one view
  */
 public record View(
         int segment,
@@ -21,8 +23,21 @@ public record View(
         requireRange("a view's token stride", tokenStrideBytes, 0, Layout.MAX_BYTES);
     }
 
-    Shard shard() {
-        return new Shard(layers.first(), layers.count(), heads.first(), heads.count());
+    View at(int otherSegment, long otherOffsetBytes) {
+        return new View(otherSegment, otherOffsetBytes, layers, parts, heads, blockStrideBytes, tokenStrideBytes);
+    }
+
+    /** Without the layers before this one. */
+    View fromLayer(int layer) {
+        Axis rest = new Axis(layer, layers.end() - layer, layers.strideBytes());
+        return new View(
+                segment,
+                offsetBytes + layers.offsetBytesOf(layer),
+                rest,
+                parts,
+                heads,
+                blockStrideBytes,
+                tokenStrideBytes);
     }
 
     long offsetBytesOf(int layer, int part, int head) {

@@ -3,7 +3,7 @@ package io.kvferry.path;
 import java.util.function.Function;
 
 /**
- * How one source's bytes will reach a pull's blocks. It has been checked, and nothing moves until it is started.
+ * How one slice will reach a pull's blocks. It has been checked, and nothing moves until it is started.
  *
  * @param path as a pull shows it
  * @param reason why that is not the direct path; empty if it is

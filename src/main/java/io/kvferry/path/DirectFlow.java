@@ -3,7 +3,7 @@ package io.kvferry.path;
 import io.kvferry.layout.Fragments;
 import io.kvferry.pool.Code;
 import io.kvferry.pool.Gate;
-import io.kvferry.pool.Pool;
+import io.kvferry.pool.Group;
 import io.kvferry.pool.Problem;
 import java.util.ArrayDeque;
 import java.util.Deque;
@@ -30,7 +30,7 @@ final class DirectFlow implements Flow {
     final List<RegionMap> locals;
 
     private final Fragments fragments;
-    private final Pool pool;
+    private final Group group;
     private final Listener listener;
     private final @Nullable Consumer<String> fallback;
     private final Deque<Range> untaken = new ArrayDeque<>();
@@ -45,7 +45,7 @@ final class DirectFlow implements Flow {
 
     DirectFlow(
             Fragments fragments,
-            Pool pool,
+            Group group,
             List<RegionMap> locals,
             List<Remote> remotes,
             List<String> introducedEndpoints,
@@ -53,13 +53,13 @@ final class DirectFlow implements Flow {
             @Nullable Consumer<String> fallback) {
         this.fallback = fallback;
         this.fragments = fragments;
-        this.pool = pool;
+        this.group = group;
         this.locals = locals;
         this.remotes = remotes;
         this.listener = listener;
         introduced.addAll(introducedEndpoints);
         untaken.add(new Range(0, fragments.count()));
-        pool.retain();
+        group.retain();
     }
 
     boolean hasUntaken() {
@@ -94,6 +94,9 @@ final class DirectFlow implements Flow {
             untaken.push(batch.fragments);
         } else {
             trouble = null;
+            if (copiedBytes == 0) {
+                listener.onFirstBytes();
+            }
             long sum = copiedBytes + batch.sizeBytes;
             copiedBytes = sum;
         }
@@ -142,6 +145,6 @@ final class DirectFlow implements Flow {
 
     @Override
     public CompletableFuture<Void> stop() {
-        return batches.close().thenRun(pool::release);
+        return batches.close().thenRun(group::release);
     }
 }

@@ -2,11 +2,10 @@ package io.kvferry.path;
 
 import io.kvferry.fabric.Domain;
 import io.kvferry.fabric.Nic;
-import io.kvferry.layout.BlockTable;
 import io.kvferry.layout.Fragments;
-import io.kvferry.peer.Message.Exposure;
+import io.kvferry.peer.Message;
 import io.kvferry.peer.Message.Initiators;
-import io.kvferry.pool.Pool;
+import io.kvferry.pool.Group;
 import io.kvferry.pool.Problem;
 import io.kvferry.registration.Registration;
 import java.util.ArrayList;
@@ -31,7 +30,7 @@ public final class DirectPath implements AutoCloseable {
         this.means = means;
     }
 
-    /** Starts the crew for a pool's NICs now, so that no request pays for it. Blocks. */
+    /** Starts the crew for a group's NICs now, so that no request pays for it. Blocks. */
     synchronized void prepare(Registration registration) {
         List<Domain> domains = domainsOf(registration);
         if (!domains.isEmpty() && !crews.containsKey(domains)) {
@@ -40,63 +39,59 @@ public final class DirectPath implements AutoCloseable {
         }
     }
 
-    /** The endpoints that would read into this pool, if any can. */
-    public Optional<Initiators> initiatorsFor(Pool pool) {
-        return modeOf(pool)
-                .map(mode -> new Initiators(mode.fabric(), crewOf(pool).readingAddresses()));
+    /** The endpoints that would read into this group, if any can. */
+    public Optional<Initiators> initiatorsFor(Group group) {
+        return modeOf(group)
+                .map(mode -> new Initiators(mode.fabric(), crewOf(group).readingAddresses()));
     }
 
-    /** Completes, on any thread, once these endpoints may read from the pool. */
-    public CompletableFuture<Void> admit(Pool pool, List<String> readers) {
+    /** Completes, on any thread, once these endpoints may read from the group. */
+    public CompletableFuture<Void> admit(Group group, List<String> readers) {
         Problem.requireRange("the number of the peer's endpoints", readers.size(), 0, Transport.MAX_ENDPOINTS);
-        return modeOf(pool).filter(Nic.Mode::needsIntroductions).isPresent()
-                ? crewOf(pool).admit(readers)
+        return modeOf(group).filter(Nic.Mode::needsIntroductions).isPresent()
+                ? crewOf(group).admit(readers)
                 : CompletableFuture.completedFuture(null);
     }
 
-    Exposure expose(Pool pool, BlockTable blocks) {
-        List<Registration.Rail> rails = pool.registration().rails();
-        List<Exposure.Outlet> outlets = new ArrayList<>();
-        for (int index = 0; index < rails.size(); index++) {
-            Registration.Rail rail = rails.get(index);
-            crewOf(pool)
-                    .outletAddress(index)
-                    .ifPresent(address -> outlets.add(new Exposure.Outlet(address, RegionMap.forPeers(rail))));
+    /** Those of the group's NICs that are serving reads. */
+    List<Message.Outlet> outletsOf(Group group) {
+        List<Message.Outlet> outlets = new ArrayList<>();
+        for (int nic = 0; nic < group.registration().rails().size(); nic++) {
+            if (crewOf(group).outletAddress(nic).orElse(null) instanceof String address) {
+                outlets.add(new Message.Outlet(nic, address));
+            }
         }
-        return new Exposure(blocks.ids(), outlets);
+        return outlets;
     }
 
-    long maxFragmentBytes(Pool pool) {
-        return pool.registration().rails().stream()
+    long maxFragmentBytes(Group group) {
+        return group.registration().rails().stream()
                 .mapToLong(rail -> rail.domain().mode().maxMessageBytes())
                 .reduce(Batch.ENOUGH_BYTES, Math::min);
     }
 
     Flow read(
             Fragments fragments,
-            Pool pool,
-            Exposure source,
+            Group group,
+            List<DirectFlow.Remote> remotes,
             List<String> introduced,
             Flow.Listener listener,
             @Nullable Consumer<String> fallback) {
-        List<DirectFlow.Remote> remotes = source.outlets().stream()
-                .map(outlet -> new DirectFlow.Remote(outlet.address(), new RegionMap(outlet.regions())))
-                .toList();
         List<RegionMap> locals =
-                pool.registration().rails().stream().map(RegionMap::local).toList();
-        DirectFlow flow = new DirectFlow(fragments, pool, locals, remotes, introduced, listener, fallback);
-        crewOf(pool).add(flow);
+                group.registration().rails().stream().map(RegionMap::local).toList();
+        DirectFlow flow = new DirectFlow(fragments, group, locals, remotes, introduced, listener, fallback);
+        crewOf(group).add(flow);
         return flow;
     }
 
-    static Optional<Nic.Mode> modeOf(Pool pool) {
-        return pool.registration().rails().stream()
+    static Optional<Nic.Mode> modeOf(Group group) {
+        return group.registration().rails().stream()
                 .findFirst()
                 .map(rail -> rail.domain().mode());
     }
 
-    private Crew crewOf(Pool pool) {
-        return Objects.requireNonNull(crews.get(domainsOf(pool.registration())));
+    private Crew crewOf(Group group) {
+        return Objects.requireNonNull(crews.get(domainsOf(group.registration())));
     }
 
     private static List<Domain> domainsOf(Registration registration) {

@@ -7,6 +7,9 @@ import java.util.concurrent.CompletableFuture;
 public interface Flow {
     /** Called on the path's threads, and perhaps after the flow was stopped. */
     interface Listener {
+        /** Only the target hears this: some bytes are in its blocks. */
+        default void onFirstBytes() {}
+
         /** Only the target hears this: every byte is in its blocks. */
         default void onArrived() {}
 

@@ -90,7 +90,7 @@ final class LaneSet {
         if (listening().isEmpty()) {
             throw new Problem(Code.FABRIC_FAILED, lanes.getFirst().outage());
         }
-        Device device = cargo.pool().device();
+        Device device = cargo.group().device();
         UUID ticket = UUID.randomUUID();
         PackedFlow flow = start(cargo, Side.TARGET, listener, () -> inbound.remove(ticket));
         Runnable ask = () -> grantFor(ticket, device).ifPresent(listener::onGrant);
@@ -102,8 +102,7 @@ final class LaneSet {
     /** There is none while no lane works. The first that comes back asks again. */
     private Optional<Grant> grantFor(UUID ticket, Device device) {
         Choice choice = choiceFor(device, listening());
-        return Optional.of(new Grant(
-                        ticket.toString(), addressesOf(choice.near()), Optional.of(addressesOf(choice.far()))))
+        return Optional.of(new Grant(ticket.toString(), addressesOf(choice.near()), addressesOf(choice.far())))
                 .filter(grant -> !grant.endpoints().isEmpty());
     }
 
@@ -112,9 +111,9 @@ final class LaneSet {
         Problem.requireRange(
                 "the number of the peer's endpoints", grant.endpoints().size(), 1, Transport.MAX_ENDPOINTS);
         // A lane that is out of use now may be back before the flow gives up.
-        Choice choice = choiceFor(cargo.pool().device(), lanes);
+        Choice choice = choiceFor(cargo.group().device(), lanes);
         List<Lane> local = joined(choice.near(), choice.far());
-        List<String> remote = joined(grant.endpoints(), grant.spares().orElse(List.of()));
+        List<String> remote = joined(grant.endpoints(), grant.spares());
         Function<Routing.Pair, Route> routeOf = pair -> {
             Lane lane = local.get(pair.local());
             String address = remote.get(pair.remote());
@@ -157,7 +156,7 @@ final class LaneSet {
             users.leave();
         });
         if (!users.tryEnter()) {
-            cargo.pool().release();
+            cargo.group().release();
             throw new Problem(Code.FABRIC_FAILED, "the node is stopping");
         }
         wasUsed = true;

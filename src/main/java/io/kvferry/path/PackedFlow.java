@@ -26,7 +26,7 @@ final class PackedFlow implements Flow {
         this.side = side;
         this.listener = listener;
         this.onStopped = onStopped;
-        cargo.pool().retain();
+        cargo.group().retain();
     }
 
     Plan plan() {
@@ -39,14 +39,18 @@ final class PackedFlow implements Flow {
             return false;
         }
         try {
-            cargo.pool().copy(plan(), chunk, side, cargo.blocks(), staging, offsetBytes);
+            cargo.group().copy(plan(), chunk, side, cargo.blocks(), staging, offsetBytes);
         } catch (RuntimeException e) {
             fail(e);
             return false;
         } finally {
             copiers.leave();
         }
-        if (copiedBytes.addAndGet(chunk.sizeBytes()) == plan().sizeBytes() && side == Side.TARGET) {
+        long sumBytes = copiedBytes.addAndGet(chunk.sizeBytes());
+        if (side == Side.TARGET && sumBytes == chunk.sizeBytes()) {
+            listener.onFirstBytes();
+        }
+        if (side == Side.TARGET && sumBytes == plan().sizeBytes()) {
             listener.onArrived();
         }
         return true;
@@ -70,7 +74,7 @@ final class PackedFlow implements Flow {
     @Override
     public CompletableFuture<Void> stop() {
         return copiers.close().thenRun(() -> {
-            cargo.pool().release();
+            cargo.group().release();
             onStopped.run();
         });
     }

@@ -11,7 +11,7 @@ import java.util.Comparator;
 import java.util.List;
 import java.util.function.ToLongFunction;
 
-/** Finds the region that holds a byte of a pool, on one NIC. For a local pool, a region's key is its descriptor. */
+/** Finds the region that holds a byte of a group, on one NIC. For a local group, a region's key is its descriptor. */
 final class RegionMap {
     private final Stretch[] regions;
     /** Fragments come in runs within one region. */

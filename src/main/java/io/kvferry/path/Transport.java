@@ -1,36 +1,30 @@
 package io.kvferry.path;
 
 import io.kvferry.fabric.Fabric;
-import io.kvferry.layout.BlockTable;
-import io.kvferry.layout.Fragments;
-import io.kvferry.layout.Plan;
-import io.kvferry.layout.Shard;
-import io.kvferry.layout.TokenRange;
 import io.kvferry.memory.Segment;
-import io.kvferry.peer.Message.Exposure;
+import io.kvferry.peer.Message;
+import io.kvferry.peer.Message.GroupSketch;
 import io.kvferry.peer.Message.Initiators;
-import io.kvferry.peer.Message.Opened;
 import io.kvferry.peer.Message.Reach;
+import io.kvferry.peer.Message.Sketch;
+import io.kvferry.peer.Message.Stretch;
 import io.kvferry.pool.Code;
+import io.kvferry.pool.Group;
 import io.kvferry.pool.Pool;
 import io.kvferry.pool.Problem;
 import io.kvferry.registration.Registrar;
 import io.kvferry.registration.Registration;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.Optional;
+import java.util.concurrent.CompletableFuture;
 import java.util.function.LongSupplier;
-import java.util.function.Supplier;
 
-/** Both paths, and the choice between them. Whether their bytes may be trusted is for the state machines to decide. */
+/** Both paths, and what a source tells its readers of them. Whether their bytes may be trusted is for the state machines to decide. */
 public final class Transport implements AutoCloseable {
-    /** What a pull wants from one source, and what it told that source of its own endpoints. */
-    public record Want(
-            Pool pool, BlockTable blocks, List<Shard> share, TokenRange tokens, Optional<Initiators> initiators) {}
-
     public static final int MAX_ENDPOINTS = 64;
-    /** Below this a NIC runs out of operations before bandwidth, and gathering first is faster. */
-    private static final int MIN_DIRECT_BYTES = 4096;
-    /** Together these keep an exposure inside a peer frame. */
+    /** Together these keep what a reader is told inside a peer frame. */
     private static final int MAX_EXPOSED_BLOCKS = 524_288;
 
     private static final int MAX_EXPOSED_REGIONS = 16_384;
@@ -66,7 +60,7 @@ public final class Transport implements AutoCloseable {
         return means.traffic();
     }
 
-    /** Does all that is slow for a new pool now, so that no request pays for it. Blocks. */
+    /** Does all that is slow for a new pool's group now, so that no request pays for it. Blocks. */
     public Registration prepare(String pool, List<Segment> segments) {
         return prepareFor(means.registrar().register(pool, segments), segments);
     }
@@ -83,102 +77,74 @@ public final class Transport implements AutoCloseable {
         return registration;
     }
 
-    /** Registers what a pool's segments have gained. Blocks. */
-    public Registration extend(Pool pool) {
-        return prepareFor(means.registrar().extend(pool.name(), pool.segments(), pool.registration()), pool.segments());
+    /** Registers what a group's segments have gained. Blocks. */
+    public Registration extend(String pool, Group group) {
+        return prepareFor(means.registrar().extend(pool, group.segments(), group.registration()), group.segments());
     }
 
-    /** Tells a reader how it can get at an offer's blocks. */
-    public Reach reachOf(Pool pool, BlockTable blocks, Optional<Initiators> reader) {
-        String provider = means.fabric().provider().toString();
-        Optional<String> fabric = DirectPath.modeOf(pool).map(mode -> mode.fabric());
-        String obstacle;
-        if (fabric.isEmpty() || reader.isEmpty()) {
-            obstacle = fabric.isEmpty() ? "the source's pool is not registered with a NIC" : "";
-        } else if (!fabric.get().equals(reader.get().fabric())) {
-            obstacle = "the source reads over %s, and this node over %s"
-                    .formatted(fabric.get(), reader.get().fabric());
-        } else if (blocks.size() > MAX_EXPOSED_BLOCKS || pool.registration().regions() > MAX_EXPOSED_REGIONS) {
-            obstacle = "the offer has over %s blocks, or its pool over %s regions"
-                    .formatted(MAX_EXPOSED_BLOCKS, MAX_EXPOSED_REGIONS);
-        } else {
-            Exposure exposure = direct.expose(pool, blocks);
-            if (!exposure.outlets().isEmpty()) {
-                return new Reach(provider, Optional.of(exposure), "");
-            }
-            obstacle = "none of the source's NICs is serving reads";
-        }
-        return new Reach(provider, Optional.empty(), obstacle);
+    /** Describes a pool to its readers. */
+    public Sketch sketchOf(Pool pool) {
+        Map<String, GroupSketch> groups = new HashMap<>();
+        boolean listsRegions = regionsOf(pool) <= MAX_EXPOSED_REGIONS;
+        pool.groups().forEach((name, group) -> {
+            List<Registration.Rail> rails = listsRegions ? group.registration().rails() : List.of();
+            List<List<Stretch>> regions =
+                    rails.stream().map(RegionMap::forPeers).toList();
+            groups.put(name, new GroupSketch(group.layout(), maxChunkBytes(group), regions));
+        });
+        return new Sketch(pool.revision(), means.fabric().provider().toString(), groups);
     }
 
-    /** The largest chunk that this pool can send or take: none, where the CPU's copies cannot reach it. */
-    public static int maxChunkBytes(Pool pool) {
-        return Segment.areMapped(pool.segments()) ? PackedPath.MAX_CHUNK_BYTES : 0;
+    private static long regionsOf(Pool pool) {
+        return pool.groups().values().stream()
+                .mapToLong(group -> group.registration().regions())
+                .sum();
     }
 
-    public static int chunkBytes(Pool pool, Opened source) {
-        return Math.min(maxChunkBytes(pool), source.maxChunkBytes());
-    }
-
-    /** Takes the direct path where both ends can, unless the fragments are small and both can pack. */
-    public Course choose(Want want, Opened source) {
-        Pool pool = want.pool();
-        // A node that says nothing of its reach has only tcp.
-        Reach reach = source.reach().orElse(new Reach("tcp", Optional.empty(), ""));
-        if (!reach.provider().equals(means.fabric().provider().toString())) {
+    public void requireSameProvider(Sketch source) {
+        if (!source.provider().equals(means.fabric().provider().toString())) {
             throw new Problem(
                     Code.NO_PATH,
                     "the source uses %s, and this node %s"
-                            .formatted(reach.provider(), means.fabric().provider()));
+                            .formatted(source.provider(), means.fabric().provider()));
         }
-        int chunkBytes = chunkBytes(pool, source);
-        Supplier<Cargo> cargo = () -> new Cargo(
-                new Plan(source.layout(), pool.layout(), want.share(), want.tokens(), chunkBytes), pool, want.blocks());
-        String reason;
-        if (want.initiators().isEmpty() || pool.registration().rails().isEmpty()) {
-            reason = isRdma() ? "this pool is not registered with a NIC" : "tcp has no direct path";
-        } else if (reach.exposure().orElse(null) instanceof Exposure exposure) {
-            Fragments fragments = fragmentsOf(want, source, exposure);
-            long meanBytes = fragments.sizeBytes() / fragments.count();
-            List<String> known = want.initiators().get().endpoints();
-            if (chunkBytes == 0) {
-                return new Course(
-                        "direct", "", listener -> direct.read(fragments, pool, exposure, known, listener, null));
-            }
-            if (meanBytes >= MIN_DIRECT_BYTES) {
-                return new Course(
-                        "direct",
-                        "",
-                        listener -> new FallbackFlow(
-                                listener,
-                                fallback -> direct.read(fragments, pool, exposure, known, listener, fallback),
-                                () -> packed.receive(cargo.get(), listener)));
-            }
-            reason = "the fragments average %s bytes, which is under %s".formatted(meanBytes, MIN_DIRECT_BYTES);
-        } else {
-            reason = reach.obstacle();
-        }
-        if (chunkBytes == 0) {
-            throw new Problem(Code.NO_PATH, "one of the two pools has only the direct path, but " + reason);
-        }
-        Cargo planned = cargo.get();
-        return new Course("packed", reason, listener -> packed.receive(planned, listener));
     }
 
-    private Fragments fragmentsOf(Want want, Opened source, Exposure exposure) {
-        BlockTable sourceBlocks = Problem.unlessFitting(
-                Code.PEER_REJECTED,
-                () -> new BlockTable(source.layout(), source.tokens().first(), exposure.blocks()));
-        if (sourceBlocks.capacity().end() < want.tokens().end()
-                || exposure.outlets().isEmpty()) {
-            throw new Problem(Code.PEER_REJECTED, "the source exposed less than it offered");
+    /** Completes, on any thread, once the reader's endpoints may read from the group, if they ever can. */
+    public CompletableFuture<Void> admit(Group group, Optional<Initiators> reader) {
+        return reader.isPresent() && fabricObstacle(group, reader.get()).isEmpty()
+                ? direct.admit(group, reader.get().endpoints())
+                : CompletableFuture.completedFuture(null);
+    }
+
+    /** Tells a reader whether it can read one group of an offer that has so many blocks in all. */
+    public Reach reachOf(Pool pool, String groupName, int offeredBlocks, Optional<Initiators> reader) {
+        Group group = pool.group(groupName);
+        String obstacle = reader.isEmpty() ? "the reader named no endpoints" : fabricObstacle(group, reader.get());
+        if (!obstacle.isEmpty()) {
+            return new Reach(List.of(), obstacle);
         }
-        return new Fragments(
-                new Fragments.End(source.layout(), sourceBlocks),
-                new Fragments.End(want.pool().layout(), want.blocks()),
-                want.share(),
-                want.tokens(),
-                direct.maxFragmentBytes(want.pool()));
+        if (offeredBlocks > MAX_EXPOSED_BLOCKS || regionsOf(pool) > MAX_EXPOSED_REGIONS) {
+            return new Reach(
+                    List.of(),
+                    "the offer has over %s blocks, or its pool over %s regions"
+                            .formatted(MAX_EXPOSED_BLOCKS, MAX_EXPOSED_REGIONS));
+        }
+        List<Message.Outlet> outlets = direct.outletsOf(group);
+        return new Reach(outlets, outlets.isEmpty() ? "none of the source's NICs is serving reads" : "");
+    }
+
+    private static String fabricObstacle(Group group, Initiators reader) {
+        return DirectPath.modeOf(group)
+                .map(mode -> mode.fabric().equals(reader.fabric())
+                        ? ""
+                        : "the source reads over %s, and this node over %s".formatted(mode.fabric(), reader.fabric()))
+                .orElse("the source's pool is not registered with a NIC");
+    }
+
+    /** The largest chunk that this group can send or take: none, where the CPU's copies cannot reach it. */
+    public static int maxChunkBytes(Group group) {
+        return Segment.areMapped(group.segments()) ? PackedPath.MAX_CHUNK_BYTES : 0;
     }
 
     /** Blocks until all flows have been stopped. */

@@ -8,7 +8,7 @@ import org.jspecify.annotations.Nullable;
 
 /** Agrees on a version, and lets each end prove that it has the token by signing the other's nonce. */
 sealed interface Handshake {
-    int VERSION = 1;
+    int VERSION = 2;
 
     sealed interface Outcome {}
 

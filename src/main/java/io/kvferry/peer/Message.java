@@ -1,10 +1,14 @@
 package io.kvferry.peer;
 
 import com.fasterxml.jackson.annotation.JsonTypeInfo;
-import io.kvferry.layout.Layout;
+import io.kvferry.layout.GroupLayout;
+import io.kvferry.layout.PoolLayout;
+import io.kvferry.layout.Readiness;
 import io.kvferry.layout.Shard;
+import io.kvferry.layout.Slice;
 import io.kvferry.layout.TokenRange;
 import java.util.List;
+import java.util.Map;
 import java.util.Optional;
 
 /**
@@ -35,35 +39,75 @@ public sealed interface Message {
      * Leave to send chunks to these endpoints, or failing them to the spares. A chunk without the ticket of a running
      * pull is dropped.
      */
-    record Grant(String ticket, List<String> endpoints, Optional<List<String>> spares) {}
+    record Grant(String ticket, List<String> endpoints, List<String> spares) {}
 
     /** The endpoints with which a pull would read, on the direct path. */
     record Initiators(String fabric, List<String> endpoints) {}
 
-    /** Part of a pool's segment, as one NIC knows it. Only that NIC believes the address and the key. */
+    /** Part of a group's segment, as one NIC knows it. Only that NIC believes the address and the key. */
     record Stretch(int segment, long offsetBytes, long sizeBytes, long address, long key) {}
 
-    /** An offer's blocks from its first token on, and where they can be read. */
-    record Exposure(List<Integer> blocks, List<Outlet> outlets) {
-        public record Outlet(String address, List<Stretch> regions) {}
+    /**
+     * One group of a source's pool. One that cannot be packed has a {@code maxChunkBytes} of 0.
+     *
+     * @param regionsByNic none, where it has no direct path
+     */
+    record GroupSketch(GroupLayout layout, int maxChunkBytes, List<List<Stretch>> regionsByNic) {}
+
+    /** All that a reader needs to know of a source's pool. It changes only with its revision. */
+    record Sketch(int revision, String provider, Map<String, GroupSketch> groups) {
+        public static final int NO_REVISION = -1;
     }
 
-    /** What the source can do. Without an exposure, {@code obstacle} says why. */
-    record Reach(String provider, Optional<Exposure> exposure, String obstacle) {}
+    /** Where one of a group's NICs serves reads. */
+    record Outlet(int nic, String address) {}
+
+    /** How a group can be read directly. With no outlets, {@code obstacle} says why not. */
+    record Reach(List<Outlet> outlets, String obstacle) {}
+
+    /**
+     * What an offer has in one group.
+     *
+     * @param tokens the least that the range will come to
+     * @param newBlocks for the direct path, the ids that the reader has not been told yet
+     */
+    @SuppressWarnings("ArrayRecordComponent") // There can be half a million, and these are never compared.
+    record Holding(TokenRange tokens, int blocks, int[] newBlocks, Reach reach) {}
 
     sealed interface Request extends Message {
         long exchange();
     }
 
-    /** Starts a read, which waits for the offer to exist. The lease does not lapse while a read is open. */
-    record Open(long exchange, OfferRef offer, Optional<Initiators> initiators) implements Request {}
-
-    /** The arguments of the plan, and where to send its chunks. */
-    record Send(long exchange, Layout target, List<Shard> share, TokenRange tokens, int chunkBytes, Grant grant)
+    /**
+     * Starts a read, which waits for the offer to exist. The lease does not lapse while a read is open.
+     *
+     * @param knownRevision of the sketch that the reader has of the offer's pool
+     * @param initiators by group
+     */
+    record Open(long exchange, OfferRef offer, String targetPool, int knownRevision, Map<String, Initiators> initiators)
             implements Request {}
 
-    /** Names an endpoint that has replaced one of the initiators. */
-    record Introduce(long exchange, String endpoint) implements Request {}
+    /**
+     * The arguments of one plan, and where to send its chunks.
+     *
+     * @param haul numbers the read's slices; all before {@code oldestHaul} have landed
+     * @param target only for a source that does not know it yet
+     */
+    record Send(
+            long exchange,
+            int haul,
+            int oldestHaul,
+            Optional<PoolLayout> target,
+            String group,
+            String section,
+            List<Shard> share,
+            Slice slice,
+            int chunkBytes,
+            Grant grant)
+            implements Request {}
+
+    /** Names an endpoint that has replaced one of a group's initiators. */
+    record Introduce(long exchange, String group, String endpoint) implements Request {}
 
     /** Asks, after the last byte has landed, whether the offer has been held all along. */
     record Confirm(long exchange) implements Request {}
@@ -80,11 +124,21 @@ public sealed interface Message {
         long exchange();
     }
 
-    /** A pool that cannot be packed has a {@code maxChunkBytes} of 0. */
-    record Opened(long exchange, Layout layout, TokenRange tokens, int maxChunkBytes, Optional<Reach> reach)
+    /**
+     * Answers {@link Open}, and comes again each time that the offer grows.
+     *
+     * @param pool only for a reader that does not have this revision
+     */
+    record Offered(
+            long exchange,
+            Optional<Sketch> pool,
+            boolean knowsTarget,
+            Map<String, Holding> groups,
+            Readiness ready,
+            boolean complete)
             implements Reply {}
 
-    record Introduced(long exchange, String endpoint) implements Reply {}
+    record Introduced(long exchange, String group, String endpoint) implements Reply {}
 
     /** Answers {@link Confirm}, {@link Release} and {@link Renew}. */
     record Agreed(long exchange) implements Reply {}

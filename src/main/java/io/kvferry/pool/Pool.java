@@ -1,54 +1,79 @@
 package io.kvferry.pool;
 
-import io.kvferry.layout.BlockTable;
-import io.kvferry.layout.Layout;
-import io.kvferry.layout.Plan;
-import io.kvferry.layout.RunSink;
-import io.kvferry.layout.Side;
-import io.kvferry.memory.Copier;
-import io.kvferry.memory.Copier.Direction;
-import io.kvferry.memory.Device;
+import io.kvferry.layout.GroupLayout;
+import io.kvferry.layout.PoolLayout;
+import io.kvferry.layout.Tenancy;
 import io.kvferry.memory.Segment;
-import io.kvferry.memory.Staging;
 import io.kvferry.registration.Registration;
+import java.util.Collections;
+import java.util.HashMap;
+import java.util.LinkedHashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
+import java.util.function.Function;
+import java.util.function.Supplier;
 
-/** One rank's KV memory and its layout. */
+/** One rank's KV memory, in one or more groups. */
 public final class Pool {
     public sealed interface Origin {}
 
-    /** The service's own memory, laid out densely in this order. */
-    public record Allocated(String order) implements Origin {}
+    /**
+     * The service's own memory, with a segment for each group.
+     *
+     * @param memories by group
+     * @param orders of the dense sections, by group and section
+     */
+    public record Allocated(Map<String, String> memories, Map<List<String>, String> orders) implements Origin {}
 
     /** An engine's memory. */
     public record Attached() implements Origin {}
+
+    /** More blocks, checked and registered but not yet in use. */
+    public record Growth(PoolLayout declared, Map<String, Registration> registrations) {}
 
     private final String name;
     private final String address;
     private final Origin origin;
     private final List<Segment> segments;
+    private final Map<String, Group> groups = new LinkedHashMap<>();
+    private final Map<String, Tenancy> tenancies;
     private final BlockHolds holds;
     private final Gate users = new Gate();
-    private volatile Layout layout;
-    private volatile Registration registration;
+    /** As its owner gave it, before any views were joined. */
+    private volatile PoolLayout declared;
 
-    /** The segments are on one device, and now belong to the pool. */
+    private int revision;
+
+    /** Checks the layout, and blocks while each group's segments are registered. The pool's end closes them all. */
     public Pool(
             String name,
             String address,
             Origin origin,
-            Layout layout,
+            PoolLayout declared,
             List<Segment> segments,
-            Registration registration) {
+            Function<List<Segment>, Registration> register) {
         this.name = name;
         this.address = address;
         this.origin = origin;
-        this.layout = layout;
-        this.registration = registration;
+        this.declared = declared;
         this.segments = List.copyOf(segments);
-        this.holds = new BlockHolds(layout.blocks());
+        PoolLayout fitted = fit(declared);
+        tenancies = Tenancy.of(declared);
+        holds = new BlockHolds(declared, tenancies);
+        fitted.groups().forEach((group, layout) -> groups.put(group, within(group, () -> open(layout, register))));
+    }
+
+    private PoolLayout fit(PoolLayout layout) {
+        return layout.fittedTo(segments.stream().map(Segment::sizeBytes).toList());
+    }
+
+    private Group open(GroupLayout layout, Function<List<Segment>, Registration> register) {
+        List<Segment> own = layout.segments().stream().map(segments::get).toList();
+        Problem.require(
+                own.stream().map(Segment::device).distinct().count() == 1, "a group's segments must be on one device");
+        return new Group(name, layout.inOwnSegments(), own, register.apply(own), users);
     }
 
     public String name() {
@@ -64,82 +89,82 @@ public final class Pool {
         return origin;
     }
 
-    public Layout layout() {
-        return layout;
+    public PoolLayout declared() {
+        return declared;
     }
 
-    public Registration registration() {
-        return registration;
+    /** As transfers use it: with views joined, and each group's segments counted by themselves. */
+    public PoolLayout layout() {
+        Map<String, GroupLayout> layouts = new LinkedHashMap<>();
+        groups.forEach((group, memory) -> layouts.put(group, memory.layout()));
+        return new PoolLayout(layouts);
     }
 
-    public List<Segment> segments() {
-        return segments;
+    /** In the order in which they were declared. */
+    public Map<String, Group> groups() {
+        return Collections.unmodifiableMap(groups);
     }
 
-    /** No block moves, so transfers under way carry on. Only whoever owns the holds may call this. */
-    public void grow(int blocks, Registration extended) {
-        registration = extended;
-        holds.growTo(blocks);
-        layout = layout.withBlocks(blocks);
+    public Group group(String group) {
+        if (!(groups.get(group) instanceof Group found)) {
+            throw new Problem(
+                    Code.INVALID_REQUEST,
+                    "pool %s has no group %s; it has %s"
+                            .formatted(name, Ids.require("a group's name", group), groups.keySet()));
+        }
+        return found;
     }
 
-    public Device device() {
-        return segments.getFirst().device();
+    /** The group that a call means when it names none. */
+    public String onlyGroup() {
+        if (groups.size() > 1) {
+            throw new Problem(
+                    Code.INVALID_REQUEST,
+                    "pool %s has the groups %s, so the call must say which it means".formatted(name, groups.keySet()));
+        }
+        return groups.keySet().iterator().next();
     }
 
+    /** Where there are several groups, a refusal says which one it is about. */
+    public <T> T within(String group, Supplier<T> action) {
+        return Problem.at(declared.placeOf(group), action);
+    }
+
+    /** Only the conductor may use these. */
     public BlockHolds holds() {
         return holds;
     }
 
-    public BlockTable blockTable(int firstToken, List<Integer> ids) {
-        return Problem.unlessFitting(Code.INVALID_BLOCKS, () -> new BlockTable(layout, firstToken, ids));
+    /** Changes whenever what peers are told of the pool does. Only the conductor may ask. */
+    public int revision() {
+        return revision;
     }
 
-    /** Keeps the memory mapped until {@link #release}. */
-    public void retain() {
-        if (!users.tryEnter()) {
-            throw new Problem(Code.POOL_NOT_FOUND, "pool %s has closed".formatted(name));
-        }
+    /** Blocks. The segments have the memory for these blocks by now. */
+    public Growth prepareGrowth(Map<String, Integer> blocks, Function<Group, Registration> extend) {
+        blocks.forEach(
+                (group, count) -> Problem.require(count >= group(group).layout().blocks(), "a pool cannot shrink"));
+        PoolLayout larger = declared.withBlocks(blocks);
+        fit(larger);
+        Problem.require(
+                Tenancy.of(larger).equals(tenancies),
+                "groups that share memory must grow in step, and no others may come to overlap");
+        Map<String, Registration> registrations = new HashMap<>();
+        groups.forEach((group, memory) -> registrations.put(group, extend.apply(memory)));
+        return new Growth(larger, registrations);
     }
 
-    public void release() {
-        users.leave();
+    /** No block moves, so transfers under way carry on. Only the conductor may call this. */
+    public void grow(Growth growth) {
+        declared = growth.declared();
+        holds.growTo(declared);
+        growth.registrations()
+                .forEach((group, extended) ->
+                        group(group).grow(declared.group(group).blocks(), extended));
+        revision++;
     }
 
-    /** Gathers a chunk from the source's blocks, or scatters it to the target's. The caller has retained the pool. */
-    public void copy(Plan plan, Plan.Chunk chunk, Side side, BlockTable blocks, Staging staging, long offsetBytes) {
-        Copier copier = staging.copierFor(device());
-        Direction direction = side == Side.SOURCE ? Direction.GATHER : Direction.SCATTER;
-        RunSink sink = new RunSink() {
-            @Override
-            public boolean wantsFewRuns() {
-                return copier.hasCostlyCalls();
-            }
-
-            @Override
-            public void run(
-                    int segment,
-                    long poolOffsetBytes,
-                    long poolPitchBytes,
-                    long packedOffsetBytes,
-                    long packedPitchBytes,
-                    long widthBytes,
-                    long rows) {
-                copier.copy(
-                        direction,
-                        segments.get(segment),
-                        poolOffsetBytes,
-                        poolPitchBytes,
-                        offsetBytes + packedOffsetBytes,
-                        packedPitchBytes,
-                        widthBytes,
-                        rows);
-            }
-        };
-        copier.complete(() -> plan.walk(chunk, side, blocks, sink));
-    }
-
-    /** Unmaps the memory on {@code unmapper}, once nobody retains it. */
+    /** Unmaps the memory on {@code unmapper}, once nobody retains any group. */
     public CompletableFuture<Void> close(Executor unmapper) {
         return users.close().thenRunAsync(() -> Segment.closeAll(segments), unmapper);
     }

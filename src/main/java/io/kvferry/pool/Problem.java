@@ -43,6 +43,15 @@ public final class Problem extends RuntimeException {
         }
     }
 
+    /** Starts any refusal by the action with the place that it is about, unless that is empty. */
+    public static <T> T at(String place, Supplier<T> action) {
+        try {
+            return action.get();
+        } catch (Problem e) {
+            throw place.isEmpty() ? e : new Problem(e.code, place + ": " + e.detail);
+        }
+    }
+
     public static void require(boolean condition, String rule) {
         if (!condition) {
             throw new Problem(Code.INVALID_REQUEST, rule);

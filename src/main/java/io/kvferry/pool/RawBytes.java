@@ -6,34 +6,42 @@ import io.kvferry.memory.Staging;
 import java.lang.foreign.MemorySegment;
 import java.lang.foreign.ValueLayout;
 import java.nio.ByteBuffer;
+import org.jspecify.annotations.Nullable;
 
-/** Reads or writes a range of an allocated pool from its start to its end. Calls block; any thread may close it. */
+/** Reads or writes a range of an allocated pool's group from its start to its end. Calls block; any thread may close it. */
 public final class RawBytes implements AutoCloseable {
     private static final int STEP_BYTES = 128 << 10;
 
-    private final Pool pool;
+    private final Group group;
     private final Staging staging;
     private final long endBytes;
     private long positionBytes;
     private boolean closed;
 
-    public RawBytes(Pool pool, long offsetBytes, long lengthBytes) {
-        requireInside(pool, offsetBytes, lengthBytes);
-        this.pool = pool;
-        positionBytes = offsetBytes;
-        endBytes = offsetBytes + lengthBytes;
-        staging = new Staging(STEP_BYTES);
+    /** A range that lies inside an allocated group. */
+    public record Range(Group group, long offsetBytes, long lengthBytes) {
+        /** By default it is in the pool's only group, and reaches to that one's end. */
+        public static Range of(Pool pool, @Nullable String group, long offsetBytes, @Nullable Long lengthBytes) {
+            if (pool.origin() instanceof Pool.Attached) {
+                throw new Problem(
+                        Code.FORBIDDEN,
+                        "pool %s is an engine's memory, whose bytes REST never serves".formatted(pool.name()));
+            }
+            String name = group == null ? pool.onlyGroup() : group;
+            Group memory = pool.group(name);
+            long sizeBytes = pool.declared().group(name).endBytes();
+            Problem.requireRange("offset", offsetBytes, 0, sizeBytes);
+            long length = lengthBytes == null ? sizeBytes - offsetBytes : lengthBytes;
+            Problem.requireRange("the length from offset " + offsetBytes, length, 0, sizeBytes - offsetBytes);
+            return new Range(memory, offsetBytes, length);
+        }
     }
 
-    public static void requireInside(Pool pool, long offsetBytes, long lengthBytes) {
-        if (pool.origin() instanceof Pool.Attached) {
-            throw new Problem(
-                    Code.FORBIDDEN,
-                    "pool %s is an engine's memory, whose bytes REST never serves".formatted(pool.name()));
-        }
-        long sizeBytes = pool.layout().sizeBytes();
-        Problem.requireRange("offset", offsetBytes, 0, sizeBytes);
-        Problem.requireRange("the length from offset " + offsetBytes, lengthBytes, 0, sizeBytes - offsetBytes);
+    public RawBytes(Range range) {
+        group = range.group();
+        positionBytes = range.offsetBytes();
+        endBytes = range.offsetBytes() + range.lengthBytes();
+        staging = new Staging(STEP_BYTES);
     }
 
     /** Returns the next bytes, and none at the end. */
@@ -58,14 +66,14 @@ public final class RawBytes implements AutoCloseable {
     }
 
     private void step(Direction direction, long lengthBytes) {
-        Copier copier = staging.copierFor(pool.device());
+        Copier copier = staging.copierFor(group.device());
         // Only for the step, so that a stalled caller cannot keep a freed pool mapped.
-        pool.retain();
+        group.retain();
         try {
             copier.complete(
-                    () -> copier.copy(direction, pool.segments().getFirst(), positionBytes, 0, 0, 0, lengthBytes, 1));
+                    () -> copier.copy(direction, group.segments().getFirst(), positionBytes, 0, 0, 0, lengthBytes, 1));
         } finally {
-            pool.release();
+            group.release();
         }
         positionBytes += lengthBytes;
     }

@@ -1,6 +1,5 @@
 package io.kvferry.transfer;
 
-import io.kvferry.path.Transport;
 import io.kvferry.peer.Addresses.Source;
 import io.kvferry.peer.ClusterKey;
 import io.kvferry.peer.Loss;
@@ -18,19 +17,17 @@ final class Decode {
     private static final Logger log = LoggerFactory.getLogger(Decode.class);
 
     private final Pools pools;
-    private final Transport transport;
+    private final Kit kit;
     private final EventLog events;
-    private final Timeline timeline;
     private final Peers peers;
     private final Ledger<Pull, PullStatus> pulls;
 
-    Decode(Pools pools, Transport transport, EventLog events, Timeline timeline, ClusterKey key, Wire.Dialer dialer) {
+    Decode(Pools pools, Kit kit, EventLog events, ClusterKey key, Wire.Dialer dialer) {
         this.pools = pools;
-        this.transport = transport;
+        this.kit = kit;
         this.events = events;
-        this.timeline = timeline;
-        this.peers = new Peers(key, dialer, timeline.conductor(), this::onPeerLost);
-        this.pulls = new Ledger<>("pull", PullStatus::cancelledUnseen, timeline);
+        this.peers = new Peers(key, dialer, kit.timeline().conductor(), this::onPeerLost);
+        this.pulls = new Ledger<>("pull", PullStatus::cancelledUnseen, kit.timeline());
     }
 
     Ledger<Pull, PullStatus> pulls() {
@@ -38,11 +35,8 @@ final class Decode {
     }
 
     void pull(String id, PullSpec spec, List<Source> sources, String fingerprint) {
-        pulls.admit(
-                        id,
-                        fingerprint,
-                        () -> new Pull(id, pools.get(spec.pool()), spec, transport, timeline, this::onFinal))
-                .ifPresent(pull -> pull.start(sources, spec, peers));
+        pulls.admit(id, fingerprint, () -> new Pull(id, pools.get(spec.pool()), spec, kit, this::onFinal))
+                .ifPresent(pull -> pull.start(sources, peers));
     }
 
     CompletableFuture<List<Renewal>> renew(List<Source> sources, int leaseMs) {
@@ -72,7 +66,7 @@ final class Decode {
     private void onPeerLost(Loss loss) {
         if (loss.kind() == Loss.Kind.BROKEN) {
             log.info("Link closed: {}", loss.detail());
-            transport.packed().fenceLostPeer();
+            kit.transport().packed().fenceLostPeer();
         }
     }
 }

@@ -1,13 +1,8 @@
 package io.kvferry.transfer;
 
-import static java.nio.charset.StandardCharsets.UTF_8;
-
 import io.kvferry.pool.Code;
 import io.kvferry.pool.Pool;
 import io.kvferry.pool.Problem;
-import java.security.MessageDigest;
-import java.security.NoSuchAlgorithmException;
-import java.util.Base64;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -35,17 +30,6 @@ final class Ledger<T extends Transfer<S>, S> {
         this.cancelledUnseen = cancelledUnseen;
         this.ended = new Recent<>(timeline);
         this.waiters = new Waiters(timeline);
-    }
-
-    /** Stands in for a request once its block list has been let go. */
-    static String fingerprintOf(Record spec) {
-        try {
-            byte[] digest =
-                    MessageDigest.getInstance("SHA-256").digest(spec.toString().getBytes(UTF_8));
-            return Base64.getEncoder().encodeToString(digest);
-        } catch (NoSuchAlgorithmException e) {
-            throw new IllegalStateException("every JVM has SHA-256", e);
-        }
     }
 
     /** Returns the new transfer, or nothing if the id was already taken by the same request. */

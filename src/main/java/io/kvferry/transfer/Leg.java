@@ -1,8 +1,7 @@
 package io.kvferry.transfer;
 
-import io.kvferry.path.Course;
-import io.kvferry.path.Flow;
-import io.kvferry.path.Transport;
+import io.kvferry.layout.Match;
+import io.kvferry.layout.Shard;
 import io.kvferry.peer.Addresses.Source;
 import io.kvferry.peer.Exchange;
 import io.kvferry.peer.Loss;
@@ -10,10 +9,16 @@ import io.kvferry.peer.Message;
 import io.kvferry.peer.Message.Reader;
 import io.kvferry.peer.Peers;
 import io.kvferry.pool.Code;
+import io.kvferry.pool.Pool;
+import io.kvferry.pool.Problem;
+import java.util.ArrayList;
 import java.util.HashMap;
+import java.util.List;
 import java.util.Map;
+import java.util.NavigableMap;
 import java.util.Objects;
 import java.util.Optional;
+import java.util.TreeMap;
 import java.util.concurrent.CompletableFuture;
 import org.jspecify.annotations.Nullable;
 
@@ -21,8 +26,7 @@ import org.jspecify.annotations.Nullable;
 final class Leg implements Exchange.Listener {
     enum Step {
         OPENING,
-        OPENED,
-        RECEIVING,
+        FOLLOWING,
         CONFIRMING,
         DECLINING,
         SETTLED
@@ -31,128 +35,182 @@ final class Leg implements Exchange.Listener {
     interface Observer {
         void onProgress();
 
-        void onFailed(Leg leg, Failure failure);
+        /** On a path's thread. */
+        void onFirstBytes();
+
+        void onFailed(Failure failure);
     }
+
+    private record Newcomer(String group, String endpoint) {}
+
+    /** A source is a credential, so errors give its place in the list instead. */
+    private final String name;
 
     private final Source source;
-    private final Reader reader;
-    private final Timeline timeline;
+    private final Pool pool;
+    private final Kit kit;
     private final Observer observer;
     private final Exchange exchange;
-    private final Map<String, Runnable> introductions = new HashMap<>();
+    /** Kept here, since the source relies on it even if the node forgets it meanwhile. */
+    private final Message.@Nullable Sketch knownPool;
+
+    private final List<Strand> strands = new ArrayList<>();
+    private final NavigableMap<Integer, Haul> hauls = new TreeMap<>();
+    private final Map<Newcomer, CompletableFuture<Void>> introductions = new HashMap<>();
+    private CompletableFuture<Void> drained = CompletableFuture.completedFuture(null);
     private Step step = Step.OPENING;
-    private Message.@Nullable Opened opened;
-    private @Nullable Flow flow;
-    private String path = "";
-    private String pathReason = "";
+    private @Nullable Tidings tidings;
+    private boolean sourceKnowsPool;
+    private int haulsStarted;
 
-    Leg(Source source, Reader reader, Peers peers, Timeline timeline, Observer observer) {
+    Leg(int index, Source source, Pool pool, Peers peers, Kit kit, Observer observer) {
+        this.name = "sources[" + index + "]";
         this.source = source;
-        this.reader = reader;
-        this.timeline = timeline;
+        this.pool = pool;
+        this.kit = kit;
         this.observer = observer;
-        this.exchange = peers.begin(source.peer(), this);
+        exchange = peers.begin(source.peer(), this);
+        knownPool = kit.partners().sources.get(source.offer().poolAddress());
     }
 
-    void open(Optional<Message.Initiators> initiators) {
-        exchange.send(number -> new Message.Open(number, source.offer(), initiators));
+    void open(List<Need> needs) {
+        Map<String, Message.Initiators> initiators = new HashMap<>();
+        needs.forEach(need -> need.initiators().ifPresent(found -> initiators.put(need.name(), found)));
+        int revision = knownPool == null ? Message.Sketch.NO_REVISION : knownPool.revision();
+        exchange.send(number -> new Message.Open(number, source.offer(), pool.address(), revision, initiators));
     }
 
-    void decline() {
+    void decline(Reader reader) {
         step = Step.DECLINING;
-        release();
+        release(reader);
     }
 
-    void receive(Transport.Want want, Course course) {
-        step = Step.RECEIVING;
-        path = course.path();
-        pathReason = course.reason();
-        flow = course.starter().apply(new FlowListener(want));
+    /** This source is to supply these cells of a section. */
+    Strand take(Need need, String section, List<Shard> share) {
+        kit.transport().requireSameProvider(tidings().pool());
+        Match match = kit.partners()
+                .matches
+                .computeIfAbsent(
+                        new Partners.Pair(source.offer().poolAddress(), pool.address(), need.name(), section, share),
+                        _ -> new Match(
+                                tidings().layoutOf(need.name()).section(section),
+                                need.group().layout().section(section),
+                                share));
+        strands.add(new Strand(this, need, section, share, match));
+        return strands.getLast();
     }
 
-    private final class FlowListener implements Flow.Listener {
-        private final Transport.Want want;
-
-        FlowListener(Transport.Want want) {
-            this.want = want;
-        }
-
-        @Override
-        public void onGrant(Message.Grant grant) {
-            timeline.execute(() -> {
-                int chunkBytes = Transport.chunkBytes(want.pool(), opened());
-                exchange.send(number ->
-                        new Message.Send(number, want.pool().layout(), want.share(), want.tokens(), chunkBytes, grant));
-            });
-        }
-
-        @Override
-        public void onFallback(String reason) {
-            timeline.execute(() -> {
-                path = "packed";
-                pathReason = reason;
-            });
-        }
-
-        @Override
-        public void onArrived() {
-            timeline.execute(Leg.this::confirm);
-        }
-
-        @Override
-        public void onNewEndpoint(String address, Runnable whenIntroduced) {
-            timeline.execute(() -> {
-                introductions.put(address, whenIntroduced);
-                exchange.send(number -> new Message.Introduce(number, address));
-            });
-        }
-
-        @Override
-        public void onFailed(Throwable cause) {
-            timeline.execute(() -> observer.onFailed(Leg.this, Failure.of(cause)));
-        }
+    /** Returns the haul's number. */
+    int enlist(Haul haul) {
+        hauls.put(haulsStarted, haul);
+        return haulsStarted++;
     }
 
-    private void confirm() {
-        if (step == Step.RECEIVING) {
-            step = Step.CONFIRMING;
-            exchange.send(Message.Confirm::new);
+    void order(Haul haul, Message.Grant grant) {
+        Strand strand = haul.strand;
+        exchange.send(number -> new Message.Send(
+                number,
+                haul.number(),
+                hauls.firstKey(),
+                sourceKnowsPool ? Optional.empty() : Optional.of(pool.layout()),
+                strand.need.name(),
+                strand.section,
+                strand.share,
+                haul.slice,
+                haul.chunkBytes,
+                grant));
+        sourceKnowsPool = true;
+    }
+
+    void introduce(String group, String endpoint, Runnable whenIntroduced) {
+        var _ = introductions
+                .computeIfAbsent(new Newcomer(group, endpoint), _ -> {
+                    exchange.send(number -> new Message.Introduce(number, group, endpoint));
+                    return new CompletableFuture<>();
+                })
+                .thenRun(whenIntroduced);
+    }
+
+    void onFirstBytes() {
+        observer.onFirstBytes();
+    }
+
+    void onLanded(Haul haul) {
+        retire(haul);
+        haul.strand.onLanded(haul);
+        observer.onProgress();
+    }
+
+    private void retire(Haul haul) {
+        hauls.remove(haul.number());
+        drained = CompletableFuture.allOf(drained, haul.stop());
+    }
+
+    /** A source that gave no byte has nothing to confirm. */
+    void concludeIfWhole() {
+        if (step == Step.FOLLOWING && strands.stream().allMatch(Strand::isWhole)) {
+            if (haulsStarted == 0) {
+                settle();
+            } else {
+                step = Step.CONFIRMING;
+                exchange.send(Message.Confirm::new);
+            }
         }
     }
 
     @Override
     public void onReply(Message.Reply reply) {
         switch (reply) {
-            case Message.Refused refused -> observer.onFailed(this, Failure.of(refused));
-            case Message.Opened answer
-            when step == Step.OPENING -> {
-                opened = answer;
-                step = Step.OPENED;
-                observer.onProgress();
-            }
-            case Message.Introduced introduced
-            when introductions.remove(introduced.endpoint()) instanceof Runnable resume -> resume.run();
+            case Message.Refused refused -> fail(Failure.of(refused));
+            case Message.Offered news when step == Step.OPENING || step == Step.FOLLOWING -> hear(news);
+            // A completing PATCH can be repeated, and says nothing new.
+            case Message.Offered _ when step == Step.CONFIRMING -> {}
+            case Message.Introduced known
+            when introductions.get(new Newcomer(known.group(), known.endpoint()))
+                    instanceof CompletableFuture<Void> waiting -> waiting.complete(null);
             case Message.Agreed _
             when step == Step.CONFIRMING || step == Step.DECLINING -> {
                 settle();
                 observer.onProgress();
             }
-            default -> observer.onFailed(this, new Failure(Code.PEER_REJECTED, "the source answered out of turn"));
+            default -> fail(new Failure(Code.PEER_REJECTED, "the source answered out of turn"));
         }
+    }
+
+    private void hear(Message.Offered news) {
+        try {
+            tidings = Tidings.of(knownPool, tidings, news);
+        } catch (Problem nonsense) {
+            fail(Failure.of(nonsense));
+            return;
+        }
+        news.pool()
+                .ifPresent(sketch -> kit.partners().sources.put(source.offer().poolAddress(), sketch));
+        sourceKnowsPool |= news.knowsTarget();
+        step = Step.FOLLOWING;
+        observer.onProgress();
     }
 
     @Override
     public void onLost(Loss loss) {
-        observer.onFailed(this, Failure.of(loss));
+        fail(Failure.of(loss));
+    }
+
+    void fail(Failure failure) {
+        observer.onFailed(new Failure(failure.code(), name + ": " + failure.detail()));
+    }
+
+    void conduct(Runnable task) {
+        kit.timeline().execute(task);
     }
 
     /** What happens to the offer from here on cannot change the bytes that were taken from it. */
-    void settle() {
+    private void settle() {
         step = Step.SETTLED;
         exchange.stopListening();
     }
 
-    void release() {
+    void release(Reader reader) {
         exchange.send(number -> new Message.Release(number, source.offer(), reader));
     }
 
@@ -163,39 +221,31 @@ final class Leg implements Exchange.Listener {
     /** Completes, on any thread, once no more bytes can land. */
     CompletableFuture<Void> stop() {
         settle();
-        return flow == null ? CompletableFuture.completedFuture(null) : flow.stop();
+        List.copyOf(hauls.values()).forEach(this::retire);
+        return drained;
     }
 
-    /** Empty for a source that is not read. */
-    String path() {
-        return path;
-    }
-
-    String pathReason() {
-        return pathReason;
+    String name() {
+        return name;
     }
 
     Step step() {
         return step;
     }
 
-    /** What a leg that is neither opened nor settled is waiting for. */
+    Tidings tidings() {
+        return Objects.requireNonNull(tidings);
+    }
+
+    /** What a leg that is not settled is waiting for. */
     String awaited() {
         if (!exchange.isConnected()) {
             return "an answer from " + source.peer().authority();
         }
         return switch (step) {
-            case OPENING -> "the offer to be made and complete";
-            case RECEIVING -> "its bytes";
+            case OPENING -> "the offer to be made";
+            case FOLLOWING -> hauls.isEmpty() ? "the offer to be complete" : "its bytes";
             default -> "the source's confirmation";
         };
-    }
-
-    Message.Opened opened() {
-        return Objects.requireNonNull(opened);
-    }
-
-    long copiedBytes() {
-        return flow == null ? 0 : flow.copiedBytes();
     }
 }

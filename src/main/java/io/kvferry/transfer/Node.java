@@ -11,7 +11,6 @@ import io.kvferry.pool.Ids;
 import io.kvferry.pool.Pool;
 import io.kvferry.pool.Pools;
 import io.kvferry.pool.Problem;
-import io.kvferry.registration.Registration;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Optional;
@@ -40,8 +39,9 @@ public final class Node {
         this.addresses = new Addresses(key);
         this.timeline = timeline;
         events = new EventLog(id, timeline);
-        prefill = new Prefill(pools, transport, events, timeline);
-        decode = new Decode(pools, transport, events, timeline, key, dialer);
+        Kit kit = new Kit(transport, timeline, new Partners());
+        prefill = new Prefill(pools, kit, events);
+        decode = new Decode(pools, kit, events, key, dialer);
     }
 
     public String id() {
@@ -49,7 +49,7 @@ public final class Node {
     }
 
     public CompletableFuture<OfferStatus> offer(String offerId, OfferSpec spec, int waitMs) {
-        String fingerprint = Ledger.fingerprintOf(spec);
+        String fingerprint = spec.fingerprint();
         return thenAwait(prefill.offers(), offerId, waitMs, () -> prefill.offer(offerId, spec, fingerprint));
     }
 
@@ -67,7 +67,7 @@ public final class Node {
 
     public CompletableFuture<PullStatus> pull(String pullId, PullSpec spec, int waitMs) {
         List<Source> sources = parse(spec.sources());
-        String fingerprint = Ledger.fingerprintOf(spec);
+        String fingerprint = spec.fingerprint();
         return thenAwait(decode.pulls(), pullId, waitMs, () -> decode.pull(pullId, spec, sources, fingerprint));
     }
 
@@ -116,8 +116,8 @@ public final class Node {
         });
     }
 
-    CompletableFuture<Void> growPool(Pool pool, int blocks, Registration extended) {
-        return CompletableFuture.runAsync(() -> pool.grow(blocks, extended), timeline.conductor());
+    CompletableFuture<Void> growPool(Pool pool, Pool.Growth growth) {
+        return CompletableFuture.runAsync(() -> pool.grow(growth), timeline.conductor());
     }
 
     CompletableFuture<Pool> removeIdlePool(String nameOrAddress) {

@@ -1,12 +1,11 @@
 package io.kvferry.transfer;
 
-import io.kvferry.layout.BlockTable;
-import io.kvferry.layout.TokenRange;
 import io.kvferry.peer.Message.OfferRef;
 import io.kvferry.pool.BlockHolds.Holder;
-import io.kvferry.pool.Code;
 import io.kvferry.pool.Pool;
-import io.kvferry.pool.Problem;
+import io.kvferry.transfer.OfferStatus.OfferedGroup;
+import java.util.LinkedHashMap;
+import java.util.Map;
 import java.util.concurrent.Future;
 import org.jspecify.annotations.Nullable;
 
@@ -25,9 +24,7 @@ final class Offer implements Transfer<OfferStatus> {
     private final Timeline timeline;
     private final Observer observer;
 
-    private BlockTable blocks;
-    private TokenRange tokens;
-    private boolean complete;
+    private Stock stock;
     private State state = State.HELD;
     private @Nullable Failure cause;
     private long deadlineMs;
@@ -40,50 +37,19 @@ final class Offer implements Transfer<OfferStatus> {
         this.readers = readers;
         this.timeline = timeline;
         this.observer = observer;
-        complete = spec.complete();
-        blocks = pool.blockTable(spec.firstToken(), spec.blocks());
-        tokens = rangeOf(blocks, spec.tokens(), complete);
-        pool.holds().take(blocks, Holder.OFFER);
+        stock = Stock.of(pool, spec.start());
+        pool.holds().take(stock.blocks(), Holder.OFFER);
         deadlineMs = timeline.nowMs() + leaseMs;
         timer = timeline.after(leaseMs, this::onTimer);
     }
 
-    private static TokenRange rangeOf(BlockTable blocks, @Nullable Integer end, boolean complete) {
-        TokenRange capacity = blocks.capacity();
-        if (complete && blocks.size() == 0) {
-            throw new Problem(Code.INVALID_BLOCKS, "blocks is empty: an offer needs at least one");
-        }
-        if (end == null) {
-            return capacity;
-        }
-        if (end > capacity.end()) {
-            throw new Problem(
-                    Code.INVALID_BLOCKS,
-                    "too few blocks: tokens is %s, and %s blocks end at token %s"
-                            .formatted(end, blocks.size(), capacity.end()));
-        }
-        Problem.requireRange("tokens", end, capacity.first() + (complete ? 1 : 0), capacity.end());
-        return new TokenRange(capacity.first(), end);
-    }
-
-    /** Repeating a growth changes nothing, even the one that completed the offer. */
     void grow(OfferSpec.Growth growth) {
-        BlockTable more = growth.blocks() == null ? blocks : pool.blockTable(tokens.first(), growth.blocks());
-        Integer end = growth.blocks() == null && growth.tokens() == null ? (Integer) tokens.end() : growth.tokens();
-        TokenRange longer = rangeOf(more, end, growth.complete());
-        if (!more.continues(blocks)) {
-            throw new Problem(
-                    Code.INVALID_BLOCKS, "blocks must start with the %s already offered".formatted(blocks.size()));
+        Stock more = stock.grown(pool, growth);
+        if (more.blockCount() > stock.blockCount()) {
+            pool.holds().take(more.blocks(), Holder.OFFER);
+            pool.holds().giveBack(stock.blocks(), Holder.OFFER);
         }
-        Problem.requireRange("tokens", longer.end(), tokens.end(), Integer.MAX_VALUE);
-        if (complete && (more.size() > blocks.size() || !longer.equals(tokens))) {
-            throw new Problem(Code.OFFER_CLOSED, "offer %s is complete, and cannot grow".formatted(ref.offerId()));
-        }
-        pool.holds().take(more, Holder.OFFER);
-        pool.holds().giveBack(blocks, Holder.OFFER);
-        blocks = more;
-        tokens = longer;
-        complete |= growth.complete();
+        stock = more;
         renew();
     }
 
@@ -131,7 +97,7 @@ final class Offer implements Transfer<OfferStatus> {
             state = last;
             cause = why;
             timer.cancel(false);
-            pool.holds().giveBack(blocks, Holder.OFFER);
+            pool.holds().giveBack(stock.blocks(), Holder.OFFER);
             observer.onFinal(this);
         }
     }
@@ -140,16 +106,8 @@ final class Offer implements Transfer<OfferStatus> {
         return ref;
     }
 
-    BlockTable blocks() {
-        return blocks;
-    }
-
-    TokenRange tokens() {
-        return tokens;
-    }
-
-    boolean isComplete() {
-        return complete;
+    Stock stock() {
+        return stock;
     }
 
     Readers readers() {
@@ -163,14 +121,28 @@ final class Offer implements Transfer<OfferStatus> {
 
     @Override
     public OfferStatus status() {
+        Map<String, OfferedGroup> groups = new LinkedHashMap<>();
+        stock.lots().forEach((name, lot) -> {
+            boolean isState = pool.group(name).layout().state();
+            groups.put(
+                    name,
+                    new OfferedGroup(lot.blocks().size(), isState ? null : lot.first(), isState ? null : lot.end()));
+        });
+        OfferedGroup only = groups.size() == 1 ? groups.get(pool.onlyGroup()) : null;
         return new OfferStatus(
                 ref.offerId(),
                 state,
                 pool.name(),
                 ref.source(),
-                tokens.first(),
-                tokens.end(),
-                complete,
+                only == null ? null : only.firstToken(),
+                only == null ? null : only.tokens(),
+                only == null ? groups : null,
+                stock.complete(),
+                stock.complete()
+                        ? null
+                        : stock.ready().marks().stream()
+                                .map(OfferStatus.Ready::of)
+                                .toList(),
                 state == State.HELD ? Math.max(0, deadlineMs - timeline.nowMs()) : null,
                 cause);
     }

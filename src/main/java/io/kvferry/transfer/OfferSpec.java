@@ -1,22 +1,35 @@
 package io.kvferry.transfer;
 
 import io.kvferry.pool.Problem;
-import java.util.List;
+import java.util.Map;
 import org.jspecify.annotations.Nullable;
 
-/** An offer as it was asked for. {@code tokens} is the end of the range, or null for all that the blocks hold. */
-public record OfferSpec(
-        String pool,
-        List<Integer> blocks,
-        int firstToken,
-        @Nullable Integer tokens,
-        int leaseMs,
-        boolean complete) {
+/** An offer as it was asked for: what it starts with is a growth from nothing. */
+public record OfferSpec(String pool, Growth start, int leaseMs) {
     public OfferSpec {
         Problem.requireRange("lease_ms", leaseMs, 1, Limits.MAX_DURATION_MS);
     }
 
-    /** What an incomplete offer gains. Null leaves the blocks as they are, and takes all of their tokens. */
+    /**
+     * What an incomplete offer gains. Where one of the two ready bounds is given, the other defaults to all.
+     *
+     * @param tokens the end of the range in each group that gives none of its own
+     */
     public record Growth(
-            @Nullable List<Integer> blocks, @Nullable Integer tokens, boolean complete) {}
+            Map<String, BlockSpec> groups,
+            @Nullable Integer tokens,
+            @Nullable Integer readyLayers,
+            @Nullable Integer readyTokens,
+            boolean complete) {
+        public Growth {
+            Problem.require(
+                    !complete || (readyLayers == null && readyTokens == null),
+                    "ready_layers and ready_tokens need \"complete\": false, since all of a complete offer is ready");
+        }
+    }
+
+    String fingerprint() {
+        return Fingerprint.of(
+                start.groups, pool, leaseMs, start.tokens, start.readyLayers, start.readyTokens, start.complete);
+    }
 }

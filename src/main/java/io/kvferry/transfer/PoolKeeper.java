@@ -1,6 +1,7 @@
 package io.kvferry.transfer;
 
-import io.kvferry.layout.Layout;
+import io.kvferry.layout.GroupLayout;
+import io.kvferry.layout.PoolLayout;
 import io.kvferry.memory.Device;
 import io.kvferry.memory.Segment;
 import io.kvferry.path.Transport;
@@ -9,7 +10,9 @@ import io.kvferry.pool.Ids;
 import io.kvferry.pool.Pool;
 import io.kvferry.pool.Problem;
 import io.kvferry.registration.Registration;
+import java.util.ArrayList;
 import java.util.List;
+import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
@@ -39,35 +42,45 @@ public final class PoolKeeper implements AutoCloseable {
         this.newAddress = newAddress;
     }
 
-    /** Asking again for the same pool gives the one that exists. */
-    public CompletableFuture<Pool> allocate(String name, String memory, Pool.Allocated origin, Layout layout) {
+    /** Each group is in the segment that has its own number. Asking again for the same pool gives the one that exists. */
+    public CompletableFuture<Pool> allocate(String name, Pool.Allocated origin, PoolLayout layout) {
         Ids.require("a pool's name", name);
         return CompletableFuture.supplyAsync(
                 () -> node.findPool(name)
                         .join()
-                        .map(existing -> requireSame(existing, memory, origin, layout))
-                        .orElseGet(() -> {
-                            Segment segment = deviceNamed(memory).allocate(layout.sizeBytes());
-                            try {
-                                return add(name, origin, layout, List.of(segment));
-                            } catch (RuntimeException e) {
-                                segment.close();
-                                throw e;
-                            }
-                        }),
+                        .map(existing -> requireSame(existing, origin, layout))
+                        .orElseGet(() -> allocateNew(name, origin, layout)),
                 allocator);
     }
 
+    private Pool allocateNew(String name, Pool.Allocated origin, PoolLayout layout) {
+        List<Long> sizesBytes =
+                layout.groups().values().stream().map(GroupLayout::endBytes).toList();
+        // A bad view is refused before any memory is taken for it.
+        layout.fittedTo(sizesBytes);
+        List<Device> devices = layout.groups().keySet().stream()
+                .map(group -> deviceNamed(origin.memories().getOrDefault(group, "host")))
+                .toList();
+        List<Segment> segments = new ArrayList<>();
+        try {
+            devices.forEach(device -> segments.add(device.allocate(sizesBytes.get(segments.size()))));
+            return add(name, origin, layout, segments);
+        } catch (RuntimeException e) {
+            Segment.closeAll(segments);
+            throw e;
+        }
+    }
+
     /** Blocks. The segments pass to the pool only if this returns. */
-    public Pool attach(String name, Layout layout, List<Segment> segments) {
+    public Pool attach(String name, PoolLayout layout, List<Segment> segments) {
         return add(Ids.require("a pool's name", name), new Pool.Attached(), layout, segments);
     }
 
-    /** Blocks. The engine has given the pool's segments the memory for these blocks. */
-    public void grow(Pool pool, int blocks) {
-        node.growPool(pool, blocks, transport.extend(pool)).join();
-        log.info("Pool {} has grown to {} blocks", pool.name(), blocks);
-        reportFallback(pool);
+    /** Blocks. The engine has given the pool's segments the memory for these groups' blocks. */
+    public void grow(Pool pool, Map<String, Integer> blocks) {
+        node.growPool(pool, pool.prepareGrowth(blocks, group -> transport.extend(pool.name(), group)))
+                .join();
+        report(pool, "has grown");
     }
 
     /** Frees an allocated pool that has no offers or pulls. */
@@ -81,41 +94,40 @@ public final class PoolKeeper implements AutoCloseable {
         return node.removePool(pool).thenCompose(this::unmap);
     }
 
-    private Pool add(String name, Pool.Origin origin, Layout layout, List<Segment> segments) {
-        Registration registration = transport.prepare(name, segments);
-        Pool pool = new Pool(name, newAddress.get(), origin, layout, segments, registration);
+    private Pool add(String name, Pool.Origin origin, PoolLayout layout, List<Segment> segments) {
+        Pool pool = new Pool(name, newAddress.get(), origin, layout, segments, own -> transport.prepare(name, own));
         node.addPool(pool).join();
-        log.info(
-                "Pool {} is ready: {} blocks, {} bytes in {}, {}",
-                name,
-                layout.blocks(),
-                layout.sizeBytes(),
-                pool.device(),
-                registration
-                        .strategy()
-                        .map(how -> "direct by %s on %s".formatted(how, registration.nics()))
-                        .orElse("packed only"));
-        reportFallback(pool);
+        report(pool, "is ready");
         return pool;
     }
 
-    private void reportFallback(Pool pool) {
-        if (transport.isRdma() && !pool.registration().reason().isEmpty()) {
-            log.warn(
-                    "Pool {} has fallen back: {}",
-                    pool.name(),
-                    pool.registration().reason());
-        }
+    private void report(Pool pool, String news) {
+        pool.groups().forEach((name, group) -> {
+            String subject = pool.groups().size() > 1 ? pool.name() + ", group " + name + "," : pool.name();
+            Registration registration = group.registration();
+            log.info(
+                    "Pool {} {}: {} blocks, {} bytes in {}, {}",
+                    subject,
+                    news,
+                    group.layout().blocks(),
+                    group.layout().sizeBytes(),
+                    group.device(),
+                    registration
+                            .strategy()
+                            .map(how -> "direct by %s on %s".formatted(how, registration.nics()))
+                            .orElse("packed only"));
+            if (transport.isRdma() && !registration.reason().isEmpty()) {
+                log.warn("Pool {} has fallen back: {}", subject, registration.reason());
+            }
+        });
     }
 
     private CompletableFuture<Void> unmap(Pool pool) {
         return pool.close(unmapper).thenRun(() -> log.info("Pool {} has closed", pool.name()));
     }
 
-    private static Pool requireSame(Pool existing, String memory, Pool.Origin origin, Layout layout) {
-        if (!existing.origin().equals(origin)
-                || !existing.device().toString().equals(memory)
-                || !existing.layout().equals(layout)) {
+    private static Pool requireSame(Pool existing, Pool.Origin origin, PoolLayout layout) {
+        if (!existing.origin().equals(origin) || !existing.declared().equals(layout)) {
             throw new Problem(Code.ID_CONFLICT, "pool %s already exists, with another body".formatted(existing.name()));
         }
         return existing;

@@ -1,6 +1,5 @@
 package io.kvferry.transfer;
 
-import io.kvferry.path.Transport;
 import io.kvferry.peer.Link;
 import io.kvferry.peer.Loss;
 import io.kvferry.peer.Message;
@@ -22,7 +21,7 @@ final class Prefill implements Link.Handler, Offer.Observer {
             new Failure(Code.POOL_CLOSED, "the source's pool has closed: it was freed, or its engine has gone");
 
     private final Pools pools;
-    private final Transport transport;
+    private final Kit kit;
     private final EventLog events;
     private final Timeline timeline;
     private final Ledger<Offer, OfferStatus> offers;
@@ -32,11 +31,11 @@ final class Prefill implements Link.Handler, Offer.Observer {
 
     private final Set<Link> linksSentTo = new HashSet<>();
 
-    Prefill(Pools pools, Transport transport, EventLog events, Timeline timeline) {
+    Prefill(Pools pools, Kit kit, EventLog events) {
         this.pools = pools;
-        this.transport = transport;
+        this.kit = kit;
         this.events = events;
-        this.timeline = timeline;
+        this.timeline = kit.timeline();
         this.offers = new Ledger<>("offer", OfferStatus::cancelledUnseen, timeline);
         this.earlyReaders = new Recent<>(timeline);
     }
@@ -116,7 +115,7 @@ final class Prefill implements Link.Handler, Offer.Observer {
     private void answer(Link link, Message.Request request, Optional<Read> read) {
         switch (request) {
             case Message.Open open -> {
-                Read fresh = new Read(link, open, transport, timeline);
+                Read fresh = new Read(link, open, kit);
                 reads.add(fresh);
                 serve(fresh);
             }
@@ -125,7 +124,7 @@ final class Prefill implements Link.Handler, Offer.Observer {
                     linksSentTo.add(link);
                     found.send(send, cause -> timeline.execute(() -> reads.refuse(found, atSource(cause))));
                 });
-            case Message.Introduce introduce -> read.ifPresent(found -> found.introduce(introduce.endpoint()));
+            case Message.Introduce introduce -> read.ifPresent(found -> found.introduce(introduce));
             case Message.Confirm _ -> read.ifPresent(Read::confirm);
             case Message.Abandon _ -> read.ifPresent(this::abandon);
             case Message.Release release -> {
@@ -143,10 +142,10 @@ final class Prefill implements Link.Handler, Offer.Observer {
         }
     }
 
-    /** Opens the read, refuses it, or leaves it to wait for its offer. */
+    /** Tells the read what there is, refuses it, or leaves it to wait for its offer. */
     private void serve(Read read) {
         try {
-            findHeld(read.ref()).ifPresent(read::openIfComplete);
+            findHeld(read.ref()).ifPresent(read::follow);
         } catch (Problem gone) {
             reads.refuse(read, Failure.of(gone));
         }
@@ -214,7 +213,7 @@ final class Prefill implements Link.Handler, Offer.Observer {
             log.warn("Link refused: {}", loss.detail());
         }
         if (linksSentTo.remove(link)) {
-            transport.packed().fenceLostPeer();
+            kit.transport().packed().fenceLostPeer();
         }
     }
 }

@@ -1,83 +1,97 @@
 package io.kvferry.transfer;
 
+import static java.util.Objects.requireNonNullElse;
+
 import io.kvferry.layout.BlockTable;
-import io.kvferry.layout.Coverage;
-import io.kvferry.layout.Layout;
-import io.kvferry.layout.Shard;
 import io.kvferry.layout.TokenRange;
-import io.kvferry.path.Course;
-import io.kvferry.path.Transport;
 import io.kvferry.peer.Addresses.Source;
-import io.kvferry.peer.Message.Initiators;
+import io.kvferry.peer.Message.Reader;
 import io.kvferry.peer.Peers;
 import io.kvferry.pool.BlockHolds.Holder;
 import io.kvferry.pool.Code;
+import io.kvferry.pool.Group;
 import io.kvferry.pool.Pool;
-import io.kvferry.pool.Problem;
+import io.kvferry.transfer.PullStatus.PulledGroup;
 import java.util.ArrayList;
+import java.util.Comparator;
+import java.util.LinkedHashMap;
 import java.util.List;
-import java.util.Optional;
+import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Future;
 import java.util.function.Consumer;
-import java.util.function.Function;
-import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Fills blocks from offers. It opens every source, checks that they cover its shard, receives, and is done once each
- * source that it read has confirmed. Whatever the outcome, it stays running until no more bytes can land.
+ * Fills blocks from offers. It opens every source, checks that they cover its groups, takes each part as it becomes
+ * ready, and is done once each source that it read has confirmed. Whatever the outcome, it stays running until no more
+ * bytes can land.
  */
 final class Pull implements Transfer<PullStatus>, Leg.Observer {
     private record Outcome(State state, @Nullable Failure failure) {}
 
     private final String id;
     private final Pool pool;
-    private final BlockTable blocks;
-    private final Transport transport;
-    private final Timeline timeline;
+    private final Reader reader;
+    private final Kit kit;
     private final Consumer<Pull> onFinal;
+    /** None, if it declines its offers. */
+    private final List<Need> needs = new ArrayList<>();
+
     private final List<Leg> legs = new ArrayList<>();
-    private final Optional<Initiators> initiators;
+    private final List<Strand> strands = new ArrayList<>();
+    private final Map<Need, TokenRange> ranges = new LinkedHashMap<>();
     private final long startedAtMs;
     private final Future<?> timer;
 
-    private @Nullable TokenRange tokens;
+    private volatile @Nullable Long firstBytesAtUs;
     /** Decided, though perhaps not yet shown. */
     private @Nullable Outcome outcome;
 
     private boolean drained;
 
-    Pull(String id, Pool pool, PullSpec spec, Transport transport, Timeline timeline, Consumer<Pull> onFinal) {
+    Pull(String id, Pool pool, PullSpec spec, Kit kit, Consumer<Pull> onFinal) {
         this.id = id;
         this.pool = pool;
-        this.transport = transport;
-        this.timeline = timeline;
+        this.reader = spec.reader();
+        this.kit = kit;
         this.onFinal = onFinal;
-        blocks = pool.blockTable(spec.firstToken(), spec.blocks());
-        initiators = transport.direct().initiatorsFor(pool);
-        pool.holds().take(blocks, Holder.PULL);
-        pool.retain();
-        startedAtMs = timeline.nowMs();
-        timer = timeline.after(spec.timeoutMs(), () -> onTimeout(spec.timeoutMs()));
+        if (!spec.declinesFlatly()) {
+            Map<String, BlockSpec> specs = BlockSpec.resolveAll(spec.groups(), pool);
+            pool.groups().forEach((name, group) -> need(name, group, specs.getOrDefault(name, BlockSpec.NOTHING)));
+        }
+        pool.holds().take(blocks(), Holder.PULL);
+        needs.forEach(need -> need.group().retain());
+        startedAtMs = kit.timeline().nowMs();
+        timer = kit.timeline().after(spec.timeoutMs(), () -> onTimeout(spec.timeoutMs()));
     }
 
-    void start(List<Source> sources, PullSpec spec, Peers peers) {
-        sources.forEach(source -> legs.add(new Leg(source, spec.reader(), peers, timeline, this)));
-        legs.forEach(declines() ? Leg::decline : leg -> leg.open(initiators));
+    private void need(String name, Group group, BlockSpec spec) {
+        if (spec.blocks() instanceof int[] ids && ids.length > 0) {
+            BlockTable blocks =
+                    pool.within(name, () -> group.blockTable(requireNonNullElse(spec.firstToken(), 0), ids));
+            needs.add(new Need(name, group, blocks, kit.transport().direct().initiatorsFor(group)));
+        }
     }
 
-    private boolean declines() {
-        return blocks.size() == 0;
+    private Map<String, BlockTable> blocks() {
+        Map<String, BlockTable> tables = new LinkedHashMap<>();
+        needs.forEach(need -> tables.put(need.name(), need.blocks()));
+        return tables;
+    }
+
+    void start(List<Source> sources, Peers peers) {
+        sources.forEach(source -> legs.add(new Leg(legs.size(), source, pool, peers, kit, this)));
+        legs.forEach(needs.isEmpty() ? leg -> leg.decline(reader) : leg -> leg.open(needs));
     }
 
     @Override
     public void onProgress() {
         try {
-            if (allAt(Leg.Step.OPENED)) {
-                receive();
+            if (!needs.isEmpty() && legs.stream().noneMatch(leg -> leg.step() == Leg.Step.OPENING)) {
+                advance();
             }
-            if (allAt(Leg.Step.SETTLED)) {
+            if (legs.stream().allMatch(leg -> leg.step() == Leg.Step.SETTLED)) {
                 end(State.DONE, null);
             }
         } catch (RuntimeException e) {
@@ -85,75 +99,37 @@ final class Pull implements Transfer<PullStatus>, Leg.Observer {
         }
     }
 
-    private boolean allAt(Leg.Step step) {
-        return legs.stream().allMatch(leg -> leg.step() == step);
-    }
-
-    /** Nothing moves unless everything fits. */
-    private void receive() {
-        List<Layout> layouts = legs.stream().map(leg -> leg.opened().layout()).toList();
-        List<List<Shard>> shares =
-                Problem.unlessFitting(Code.LAYOUT_MISMATCH, () -> Coverage.divide(pool.layout(), layouts));
-        TokenRange wanted = wantedTokens();
-        List<Runnable> starts = new ArrayList<>();
-        for (int i = 0; i < legs.size(); i++) {
-            Leg leg = legs.get(i);
-            Transport.Want want = new Transport.Want(pool, blocks, shares.get(i), wanted, initiators);
-            if (want.share().isEmpty() || wanted.count() == 0) {
-                starts.add(leg::settle);
-            } else {
-                Course course = transport.choose(want, leg.opened());
-                starts.add(() -> leg.receive(want, course));
-            }
+    /** Nothing moves unless all that is known so far fits. */
+    private void advance() {
+        if (strands.isEmpty()) {
+            needs.forEach(need -> strands.addAll(pool.within(need.name(), () -> need.divide(legs, reader))));
         }
-        tokens = wanted;
-        starts.forEach(Runnable::run);
-    }
-
-    private TokenRange wantedTokens() {
-        TokenRange room = blocks.capacity();
-        int end = legs.getFirst().opened().tokens().end();
-        for (Leg leg : legs) {
-            TokenRange offered = leg.opened().tokens();
-            if (offered.end() != end) {
-                throw new Problem(
-                        Code.RANGE_MISMATCH,
-                        "one offer ends at token %s and another at %s".formatted(end, offered.end()));
-            }
-            if (room.first() < offered.first() || room.first() > end) {
-                throw new Problem(
-                        Code.RANGE_MISMATCH,
-                        "first_token is %s, but an offer holds tokens %s to %s"
-                                .formatted(room.first(), offered.first(), end));
-            }
+        needs.forEach(need -> ranges.put(need, pool.within(need.name(), () -> need.rangeIn(legs))));
+        List<Haul> planned = new ArrayList<>();
+        for (Strand strand : strands) {
+            planned.addAll(pool.within(strand.need.name(), () -> strand.planNext(kit.transport())));
         }
-        if (room.end() < end) {
-            throw new Problem(
-                    Code.INVALID_BLOCKS,
-                    "too few blocks: the offers end at token %s, and %s blocks end at token %s"
-                            .formatted(end, blocks.size(), room.end()));
-        }
-        return new TokenRange(room.first(), end);
+        planned.forEach(Haul::start);
+        legs.forEach(Leg::concludeIfWhole);
     }
 
     @Override
-    public void onFailed(Leg leg, Failure failure) {
-        end(State.FAILED, new Failure(failure.code(), nameOf(leg) + ": " + failure.detail()));
+    public void onFirstBytes() {
+        if (firstBytesAtUs == null) {
+            firstBytesAtUs = kit.timeline().nowUs();
+        }
+    }
+
+    @Override
+    public void onFailed(Failure failure) {
+        end(State.FAILED, failure);
     }
 
     private void onTimeout(int timeoutMs) {
-        Leg late = legs.stream()
-                .filter(leg -> leg.step() != Leg.Step.SETTLED && leg.step() != Leg.Step.OPENED)
-                .findFirst()
-                .orElse(legs.getFirst());
+        Leg late = legs.stream().min(Comparator.comparing(Leg::step)).orElseThrow();
         String detail = "%s: still waiting for %s after %s ms, with %s bytes in"
-                .formatted(nameOf(late), late.awaited(), timeoutMs, copiedBytes());
+                .formatted(late.name(), late.awaited(), timeoutMs, new Progress(strands).bytes());
         end(State.FAILED, new Failure(Code.TIMEOUT, detail));
-    }
-
-    /** A source is a credential, so errors give its place in the list instead. */
-    private String nameOf(Leg leg) {
-        return "sources[" + legs.indexOf(leg) + "]";
     }
 
     @Override
@@ -167,31 +143,23 @@ final class Pull implements Transfer<PullStatus>, Leg.Observer {
         }
         outcome = new Outcome(state, failure);
         timer.cancel(false);
-        if (!declines()) {
-            legs.forEach(state == State.FAILED ? Leg::abandon : Leg::release);
+        if (!needs.isEmpty()) {
+            legs.forEach(state == State.FAILED ? Leg::abandon : leg -> leg.release(reader));
         }
         CompletableFuture<Void> stopped =
                 CompletableFuture.allOf(legs.stream().map(Leg::stop).toArray(CompletableFuture<?>[]::new));
         if (stopped.isDone()) {
             onDrained();
         } else {
-            var _ = stopped.thenRun(() -> timeline.execute(this::onDrained));
+            var _ = stopped.thenRun(() -> kit.timeline().execute(this::onDrained));
         }
     }
 
     private void onDrained() {
         drained = true;
-        pool.holds().giveBack(blocks, Holder.PULL);
+        pool.holds().giveBack(blocks(), Holder.PULL);
         onFinal.accept(this);
-        pool.release();
-    }
-
-    private Stream<String> ofLegs(Function<Leg, String> text) {
-        return legs.stream().map(text).filter(found -> !found.isEmpty()).distinct();
-    }
-
-    private long copiedBytes() {
-        return legs.stream().mapToLong(Leg::copiedBytes).sum();
+        needs.forEach(need -> need.group().release());
     }
 
     @Override
@@ -202,17 +170,23 @@ final class Pull implements Transfer<PullStatus>, Leg.Observer {
     @Override
     public PullStatus status() {
         Outcome shown = drained && outcome != null ? outcome : new Outcome(State.RUNNING, null);
+        Progress progress = new Progress(strands);
+        Map<String, PulledGroup> groups = new LinkedHashMap<>();
+        ranges.forEach((need, tokens) -> groups.put(need.name(), progress.of(need, tokens)));
+        PulledGroup only = pool.groups().size() == 1 ? groups.remove(pool.onlyGroup()) : null;
         return new PullStatus(
                 id,
                 shown.state(),
                 pool.name(),
-                tokens == null
-                        ? null
-                        : ofLegs(Leg::path).reduce((_, _) -> "mixed").orElse("packed"),
-                ofLegs(Leg::pathReason).findFirst().orElse(null),
-                tokens == null ? null : tokens.end(),
-                copiedBytes(),
-                timeline.nowMs() - startedAtMs,
+                progress.path(),
+                progress.pathReason(),
+                only == null ? null : only.firstToken(),
+                only == null ? null : only.tokens(),
+                groups.isEmpty() ? null : groups,
+                progress.bytes(),
+                ranges.isEmpty() ? null : progress.totalBytes(),
+                kit.timeline().nowMs() - startedAtMs,
+                firstBytesAtUs instanceof Long sinceUs ? kit.timeline().nowUs() - sinceUs : null,
                 shown.failure());
     }
 }

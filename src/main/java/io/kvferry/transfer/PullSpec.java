@@ -3,13 +3,22 @@ package io.kvferry.transfer;
 import io.kvferry.peer.Message.Reader;
 import io.kvferry.pool.Problem;
 import java.util.List;
+import java.util.Map;
 
-public record PullSpec(
-        String pool, List<Integer> blocks, List<String> sources, int firstToken, int timeoutMs, Reader reader) {
+public record PullSpec(String pool, Map<String, BlockSpec> groups, List<String> sources, int timeoutMs, Reader reader) {
     public PullSpec {
         Problem.requireRange("the number of sources", sources.size(), 1, Limits.MAX_PULL_SOURCES);
         Problem.requireRange("timeout_ms", timeoutMs, 1, Limits.MAX_DURATION_MS);
         Problem.requireRange("reader.count", reader.count(), 1, Limits.MAX_READERS);
         Problem.requireRange("reader.index", reader.index(), 0, reader.count() - 1);
+    }
+
+    /** Whether it says, of a pool with any groups, that it wants none of them. */
+    boolean declinesFlatly() {
+        return groups.get(BlockSpec.ONLY_GROUP) instanceof BlockSpec flat && !flat.hasBlocks();
+    }
+
+    String fingerprint() {
+        return Fingerprint.of(groups, pool, sources, timeoutMs, reader);
     }
 }

@@ -1,14 +1,19 @@
 package io.kvferry.transfer;
 
+import java.util.Map;
 import org.jspecify.annotations.Nullable;
 
 /**
  * A pull as callers see it.
  *
- * @param path {@code direct}, {@code packed}, or {@code mixed} where its sources differ
- * @param pathReason why a source was not read on the direct path
- * @param tokens the end of the range that it takes, once the offers are known
+ * @param path {@code direct}, {@code packed}, or {@code mixed} where its parts differ
+ * @param pathReason why a part was not read on the direct path
+ * @param firstToken the start of the range that it takes, once the offers are known
+ * @param tokens the end of that range
+ * @param groups in place of the range, where its pool has several
  * @param bytes how many have landed in its blocks
+ * @param totalBytes how many it will take of what is offered so far
+ * @param transferUs the time since its first bytes landed
  */
 public record PullStatus(
         String id,
@@ -16,11 +21,24 @@ public record PullStatus(
         @Nullable String pool,
         @Nullable String path,
         @Nullable String pathReason,
+        @Nullable Integer firstToken,
         @Nullable Integer tokens,
+        @Nullable Map<String, PulledGroup> groups,
         long bytes,
+        @Nullable Long totalBytes,
         long elapsedMs,
+        @Nullable Long transferUs,
         @Nullable Failure error) {
+
+    /** A state has no tokens. */
+    public record PulledGroup(
+            @Nullable String path,
+            @Nullable Integer firstToken,
+            @Nullable Integer tokens,
+            long bytes,
+            long totalBytes) {}
+
     static PullStatus cancelledUnseen(String id) {
-        return new PullStatus(id, State.CANCELLED, null, null, null, null, 0, 0, null);
+        return new PullStatus(id, State.CANCELLED, null, null, null, null, null, null, 0, null, 0, null, null);
     }
 }

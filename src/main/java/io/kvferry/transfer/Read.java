@@ -1,18 +1,27 @@
 package io.kvferry.transfer;
 
+import io.kvferry.layout.Layout;
+import io.kvferry.layout.Match;
 import io.kvferry.layout.Plan;
-import io.kvferry.layout.TokenRange;
+import io.kvferry.layout.PoolLayout;
+import io.kvferry.layout.Slice;
 import io.kvferry.path.Cargo;
 import io.kvferry.path.Flow;
 import io.kvferry.path.Transport;
 import io.kvferry.peer.Link;
 import io.kvferry.peer.Message;
+import io.kvferry.peer.Message.Holding;
 import io.kvferry.peer.Message.OfferRef;
 import io.kvferry.pool.Code;
+import io.kvferry.pool.Group;
 import io.kvferry.pool.Pool;
 import io.kvferry.pool.Problem;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
+import java.util.NavigableMap;
 import java.util.Optional;
+import java.util.TreeMap;
 import java.util.concurrent.CompletableFuture;
 import org.jspecify.annotations.Nullable;
 
@@ -20,18 +29,20 @@ import org.jspecify.annotations.Nullable;
 final class Read {
     private final Link link;
     private final Message.Open request;
-    private final Transport transport;
-    private final Timeline timeline;
-    private boolean metOffer;
-    private @Nullable Offer opened;
-    private boolean exposed;
-    private @Nullable Flow flow;
+    private final Kit kit;
+    private final Map<String, Integer> toldBlocks = new HashMap<>();
+    private final NavigableMap<Integer, Flow> flowsByHaul = new TreeMap<>();
+    private @Nullable Offer offer;
+    private @Nullable PoolLayout target;
+    private int toldRevision;
+    private boolean isAdmitted;
 
-    Read(Link link, Message.Open request, Transport transport, Timeline timeline) {
-        this.transport = transport;
-        this.timeline = timeline;
+    Read(Link link, Message.Open request, Kit kit) {
         this.link = link;
         this.request = request;
+        this.kit = kit;
+        toldRevision = request.knownRevision();
+        target = kit.partners().targets.get(request.targetPool());
     }
 
     Link link() {
@@ -48,74 +59,127 @@ final class Read {
 
     /** Only a read that found its offer still held keeps the lease alive. */
     boolean hasMetOffer() {
-        return metOffer;
+        return offer != null;
     }
 
-    /** Tells the reader what a held offer has, as soon as that is settled. */
-    void openIfComplete(Offer offer) {
-        metOffer = true;
-        if (opened == null && offer.isComplete()) {
-            opened = offer;
-            Pool pool = offer.pool();
-            Message.Reach reach = transport.reachOf(pool, offer.blocks(), request.initiators());
-            exposed = reach.exposure().isPresent();
-            answerOnceAdmitted(
-                    pool,
-                    exposed ? request.initiators().orElseThrow().endpoints() : List.of(),
-                    new Message.Opened(
-                            exchange(),
-                            pool.layout(),
-                            offer.tokens(),
-                            Transport.maxChunkBytes(pool),
-                            Optional.of(reach)));
+    /** Tells the reader what a held offer has now. If the read is refused meanwhile, the reader ignores that. */
+    void follow(Offer held) {
+        if (isAdmitted) {
+            tell(held);
+        } else if (offer == null) {
+            offer = held;
+            CompletableFuture<?>[] admissions = held.pool().groups().entrySet().stream()
+                    .map(group -> kit.transport().admit(group.getValue(), initiatorsFor(group.getKey())))
+                    .toArray(CompletableFuture<?>[]::new);
+            whenDone(CompletableFuture.allOf(admissions), () -> {
+                isAdmitted = true;
+                tell(held);
+            });
         }
     }
 
-    void introduce(String endpoint) {
-        if (opened == null || !exposed) {
+    private Optional<Message.Initiators> initiatorsFor(String group) {
+        return Optional.ofNullable(request.initiators().get(group));
+    }
+
+    private void whenDone(CompletableFuture<Void> admission, Runnable answer) {
+        if (admission.isDone()) {
+            answer.run();
+        } else {
+            var _ = admission.thenRun(() -> kit.timeline().execute(answer));
+        }
+    }
+
+    private void tell(Offer held) {
+        Pool pool = held.pool();
+        Stock stock = held.stock();
+        Map<String, Holding> holdings = new HashMap<>();
+        stock.lots().forEach((name, lot) -> {
+            Message.Reach reach = kit.transport().reachOf(pool, name, stock.blockCount(), initiatorsFor(name));
+            int[] newBlocks = {};
+            if (!reach.outlets().isEmpty()) {
+                newBlocks = lot.blocks().idsFrom(toldBlocks.getOrDefault(name, 0));
+                toldBlocks.put(name, lot.blocks().size());
+            }
+            holdings.put(name, new Holding(lot.certainTokens(), lot.blocks().size(), newBlocks, reach));
+        });
+        Optional<Message.Sketch> sketch = toldRevision == pool.revision()
+                ? Optional.empty()
+                : Optional.of(kit.transport().sketchOf(pool));
+        toldRevision = pool.revision();
+        link.send(new Message.Offered(exchange(), sketch, target != null, holdings, stock.ready(), stock.complete()));
+    }
+
+    void introduce(Message.Introduce newcomer) {
+        if (offer == null || !toldBlocks.containsKey(newcomer.group())) {
             throw new Problem(Code.PEER_REJECTED, "an endpoint was introduced out of turn");
         }
-        answerOnceAdmitted(opened.pool(), List.of(endpoint), new Message.Introduced(exchange(), endpoint));
+        whenDone(
+                kit.transport().direct().admit(offer.pool().group(newcomer.group()), List.of(newcomer.endpoint())),
+                () -> link.send(new Message.Introduced(exchange(), newcomer.group(), newcomer.endpoint())));
     }
 
-    /** If the read is refused meanwhile, the reader ignores this answer. */
-    private void answerOnceAdmitted(Pool pool, List<String> endpoints, Message.Reply answer) {
-        CompletableFuture<Void> admitted = transport.direct().admit(pool, endpoints);
-        if (admitted.isDone()) {
-            link.send(answer);
-        } else {
-            var _ = admitted.thenRun(() -> timeline.execute(() -> link.send(answer)));
-        }
-    }
-
-    /** A second order replaces the first: the target has lost a lane, and perhaps chunks with it. */
+    /** A second order for a haul replaces the first: the target has lost a lane, and perhaps chunks with it. */
     void send(Message.Send order, Flow.Listener listener) {
-        if (opened == null) {
+        order.target().ifPresent(layout -> {
+            target = layout;
+            kit.partners().targets.put(request.targetPool(), layout);
+        });
+        if (offer == null || !(target instanceof PoolLayout known)) {
             throw new Problem(Code.PEER_REJECTED, "chunks were asked for out of turn");
         }
-        TokenRange held = opened.tokens();
-        Problem.requireRange("the first token asked for", order.tokens().first(), held.first(), held.end());
-        Problem.requireRange("the end token asked for", order.tokens().end(), held.first(), held.end());
-        Problem.requireRange("the chunk size asked for", order.chunkBytes(), 1, Transport.maxChunkBytes(opened.pool()));
-        Plan plan = new Plan(opened.pool().layout(), order.target(), order.share(), order.tokens(), order.chunkBytes());
-        stop();
-        flow = transport.packed().send(new Cargo(plan, opened.pool(), opened.blocks()), order.grant(), listener);
+        Group group = offer.pool().group(order.group());
+        Layout section = group.layout().section(order.section());
+        Problem.requireRange("the chunk size asked for", order.chunkBytes(), 1, Transport.maxChunkBytes(group));
+        requireReady(offer.stock(), order.group(), group, section, order.slice());
+        Match match = kit.partners()
+                .matches
+                .computeIfAbsent(
+                        new Partners.Pair(
+                                ref().poolAddress(),
+                                request.targetPool(),
+                                order.group(),
+                                order.section(),
+                                order.share()),
+                        _ -> new Match(section, known.group(order.group()).section(order.section()), order.share()));
+        Cargo cargo = new Cargo(
+                new Plan(match, order.slice(), order.chunkBytes()),
+                group,
+                offer.stock().lot(order.group()).blocks());
+        stop(flowsByHaul.headMap(order.oldestHaul()));
+        stop(flowsByHaul.subMap(order.haul(), true, order.haul(), true));
+        flowsByHaul.put(order.haul(), kit.transport().packed().send(cargo, order.grant(), listener));
+    }
+
+    private static void requireReady(Stock stock, String name, Group group, Layout section, Slice slice) {
+        Stock.Lot lot = stock.lot(name);
+        int first = lot.first() / section.tokensPerCell();
+        int end = group.layout().state() && !stock.complete()
+                ? first
+                : stock.ready().cellsOf(slice.endLayer() - 1, lot.certainEnd(), section);
+        if (slice.tokens().first() < first || slice.tokens().end() > end) {
+            throw new Problem(Code.PEER_REJECTED, "chunks were asked for that are not ready, or not in the offer");
+        }
     }
 
     /** An offer never comes back from a final state, so held now means held during every gather and every read. */
     void confirm() {
-        if (opened == null || (flow == null && !exposed)) {
-            throw new Problem(Code.PEER_REJECTED, "a confirmation was asked for before any byte could move");
+        if (offer == null || !offer.stock().complete()) {
+            throw new Problem(Code.PEER_REJECTED, "a confirmation was asked for before the offer was complete");
         }
-        if (opened.isStillHeld()) {
+        if (offer.isStillHeld()) {
             link.send(new Message.Agreed(exchange()));
         }
     }
 
     void stop() {
-        if (flow != null) {
+        stop(flowsByHaul);
+    }
+
+    private static void stop(Map<Integer, Flow> flows) {
+        for (Flow flow : flows.values()) {
             var _ = flow.stop();
-            flow = null;
         }
+        flows.clear();
     }
 }

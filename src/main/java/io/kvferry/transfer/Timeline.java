@@ -11,6 +11,10 @@ public record Timeline(ScheduledExecutorService conductor, LongSupplier clockNs)
         return TimeUnit.NANOSECONDS.toMillis(clockNs.getAsLong());
     }
 
+    long nowUs() {
+        return TimeUnit.NANOSECONDS.toMicros(clockNs.getAsLong());
+    }
+
     void execute(Runnable task) {
         conductor.execute(task);
     }

@@ -44,6 +44,17 @@ class BadInputTest {
             {"pool": POOL, "blocks": [1, null]}                 | invalid_request | blocks[1] must not be null
             {"pool": POOL, "blocks": [1.5]}                     | invalid_request | blocks[0] must be a whole number
             {"pool": POOL, "blocks": ["1"]}                     | invalid_request | blocks[0] must be a whole number
+            {"pool": POOL, "blocks": [""]}                      | invalid_request | blocks[0] must be a whole number
+            {"pool": POOL, "blocks": ["null"]}                  | invalid_request | blocks[0] must be a whole number
+            {"pool": POOL, "blocks": [[1]]}                     | invalid_request | blocks[0] must be a whole number
+            {"pool": POOL, "blocks": ""}                        | invalid_request | blocks must be an array
+            {"pool": POOL, "groups": {"kv": null}}              | invalid_request | groups.kv must not be null
+            {"pool": POOL, "groups": {"kv": {}}}                | invalid_request | groups.kv.blocks is required
+            {"pool": POOL, "groups": {"": {"blocks": [1]}}}     | invalid_request | a group's name must be
+            {"pool": POOL, "groups": {"k": {"blocks": [1]}}}    | invalid_request | has no group k; it has [kv]
+            {"pool": POOL, "groups": {}}                        | invalid_request | groups lacks [kv]
+            {"pool": POOL, "groups": {}, "blocks": [1]}         | invalid_request | go inside each
+            {"pool": POOL, "blocks": [1], "ready_layers": 1}    | invalid_request | need "complete": false
             {"pool": POOL, "blocks": [true]}                    | invalid_request | blocks[0] must be a whole number
             {"pool": POOL, "blocks": [4294967297]}              | invalid_request | blocks[0] is too large
             {"pool": POOL, "blocks": [1], "tokens": ""}         | invalid_request | tokens must be a whole number
@@ -101,6 +112,12 @@ class BadInputTest {
             layout.cell_bytes | -8               | 400 | invalid_layout     | cell_bytes is -8
             layout.parts      | null             | 400 | invalid_request    | layout.parts must not be null
             layout.cell_bytes | 1073741824       | 422 | out_of_memory      | bytes of host memory are needed
+            layout.order      | null             | 400 | invalid_request    | layout.order is required
+            layout.views      | []               | 400 | invalid_request    | an order or views
+            shard             | {"layer_ids":[1,0]} | 400 | invalid_layout  | must rise, but 0 follows 1
+            shard             | {"layer_ids":[3]} | 400 | invalid_layout    | lies outside the model
+            groups            | {}               | 400 | invalid_request    | go inside each
+            blocks            | null             | 400 | invalid_request    | blocks is required
             blocks            | 0                | 400 | invalid_layout     | blocks is 0
             blocks            | 2000000000       | 400 | invalid_layout     | blocks is 2000000000
             model             | "a\\nb"          | 400 | invalid_layout     | control character

@@ -26,10 +26,11 @@ class DocumentationTest {
                         "/v1/decode/pulls/{id}",
                         "/v1/decode/renewals");
         assertThat(schemas.at("/PullRequest/properties").propertyNames())
-                .containsExactlyInAnyOrder("pool", "blocks", "sources", "first_token", "timeout_ms", "reader");
+                .containsExactlyInAnyOrder(
+                        "pool", "blocks", "groups", "sources", "first_token", "timeout_ms", "reader");
         assertThat(schemas.at("/PullRequest/required").values())
                 .map(JsonNode::asString)
-                .containsExactlyInAnyOrder("pool", "blocks", "sources");
+                .containsExactlyInAnyOrder("pool", "sources");
         assertThat(schemas.at("/PullStatus/properties/state/enum").values())
                 .map(JsonNode::asString)
                 .contains("done");

@@ -217,17 +217,22 @@ public final class TestNode implements AutoCloseable {
                                 "order", pool.order),
                 "shard",
                         Map.of(
-                                "first_layer", pool.shard.firstLayer(),
-                                "layers", pool.shard.layers(),
+                                "first_layer", pool.shard.layerIds().getFirst(),
+                                "layers", pool.shard.layerIds().size(),
                                 "first_head", pool.shard.firstHead(),
                                 "heads", pool.shard.heads()));
     }
 
+    /** Returns the new pool's address. */
+    String allocate(Map<String, Object> body) {
+        Answer allocated = call("PUT", "/v1/pools/" + newId(), TwoPools.with(body, "memory", memory));
+        assertThat(allocated.status()).as("%s", allocated.json()).isEqualTo(200);
+        return allocated.text("/address");
+    }
+
     /** Allocates a copy of the pool, and returns its address. */
     String load(DensePool pool) {
-        Answer allocated = call("PUT", "/v1/pools/" + newId(), TwoPools.with(describe(pool), "memory", memory));
-        assertThat(allocated.status()).as("%s", allocated.json()).isEqualTo(200);
-        String address = allocated.text("/address");
+        String address = allocate(describe(pool));
         write(address, pool.bytes);
         return address;
     }
@@ -236,8 +241,18 @@ public final class TestNode implements AutoCloseable {
         assertThat(call("PUT", "/v1/pools/" + pool + "/bytes", bytes).status()).isEqualTo(204);
     }
 
+    void write(String pool, String group, byte[] bytes) {
+        assertThat(call("PUT", "/v1/pools/" + pool + "/bytes?group=" + group, bytes)
+                        .status())
+                .isEqualTo(204);
+    }
+
     byte[] bytesOf(String pool) {
         return get("/v1/pools/" + pool + "/bytes").response().body();
+    }
+
+    byte[] bytesOf(String pool, String group) {
+        return get("/v1/pools/" + pool + "/bytes?group=" + group).response().body();
     }
 
     @Override

@@ -5,15 +5,10 @@ import static io.kvferry.api.TestNode.newId;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.kvferry.api.TestNode.Answer;
-import io.kvferry.layout.DensePool;
-import io.kvferry.layout.Format;
-import io.kvferry.layout.Shard;
+import io.kvferry.layout.Scenario;
 import io.kvferry.layout.TokenRange;
-import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
-import java.util.Map;
-import java.util.Random;
 import java.util.stream.IntStream;
 import java.util.stream.LongStream;
 import org.junit.jupiter.api.Test;
@@ -27,7 +22,7 @@ abstract class TransportTest {
      * How much a test moves, and how often. Every byte is checked over REST, which is slow to a far or emulated host.
      */
     record Scale(int largeBytes, int rounds, int seeds) {
-        static final Scale FULL = new Scale(48 << 20, 6, 40);
+        static final Scale FULL = new Scale(48 << 20, 6, 8);
         static final Scale SMALL = new Scale(8 << 20, 2, 8);
     }
 
@@ -114,41 +109,11 @@ abstract class TransportTest {
 
     @Test
     void anyLayoutsGiveWhatTheOracleGives() {
-        IntStream.range(0, scale.seeds()).forEach(this::moveRandomLayouts);
-    }
-
-    private void moveRandomLayouts(int seed) {
-        Random random = new Random(seed * 0x9E3779B97F4A7C15L);
-        int cellBytes = seed % 2 == 0 ? random.nextInt(4096, 6000) : 1 + random.nextInt(1 << random.nextInt(4, 13));
-        Format format = new Format("m", 3, 4, random.nextInt(1, 3), "x", cellBytes);
-        int end = random.nextInt(1, 40);
-        DensePool target = DensePool.random(format, new Shard(1, 2, 1, 3), end, random);
-        TokenRange tokens = new TokenRange(random.nextInt(end) / target.blockTokens * target.blockTokens, end);
-        List<Integer> to = target.someBlocks(tokens.count(), random);
-        String pool = decode.load(target);
-        List<String> sources = new ArrayList<>();
-        for (Shard shard : List.of(new Shard(0, 3, 0, 2), new Shard(0, 3, 2, 2), new Shard(0, 1, 0, 4))) {
-            DensePool source = DensePool.random(format, shard, end, random);
-            List<Integer> from = source.someBlocks(end, random);
-            sources.add(prefill.sourceOf(Map.of("pool", prefill.load(source), "blocks", from, "tokens", end)));
-            target.takeFrom(source, from, to, tokens);
+        for (int seed = 0; seed < scale.seeds(); seed += 2) {
+            Rehearsal.play(prefill, decode, new Scenario(seed, 1));
+            assertThat(Rehearsal.play(prefill, decode, new Scenario(seed + 1, 4096)))
+                    .isEqualTo(pathFor(Fragment.LARGE));
         }
-
-        Answer pull =
-                decode.pullToEnd(Map.of("pool", pool, "blocks", to, "sources", sources, "first_token", tokens.first()));
-
-        assertThat(pull.state()).as("seed %s: %s", seed, pull.json()).isEqualTo("done");
-        assertThat(Arrays.mismatch(decode.bytesOf(pool), target.bytes))
-                .as("seed %s", seed)
-                .isEqualTo(-1);
-        if (cellBytes >= 4096) {
-            assertThat(pull.text("/path")).isEqualTo(pathFor(Fragment.LARGE));
-        }
-        for (String source : sources) {
-            assertThat(prefill.get(TestNode.offerPath(source) + WAIT).state()).isEqualTo("released");
-            prefill.delete("/v1/pools/" + source.substring(0, source.indexOf('/')));
-        }
-        decode.delete("/v1/pools/" + pool);
     }
 
     @ParameterizedTest

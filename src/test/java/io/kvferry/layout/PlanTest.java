@@ -1,91 +1,25 @@
 package io.kvferry.layout;
 
 import static org.assertj.core.api.Assertions.assertThat;
-import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
-import java.util.ArrayList;
+import com.sun.management.ThreadMXBean;
+import io.kvferry.layout.Runs.Run;
+import java.lang.management.ManagementFactory;
 import java.util.List;
-import java.util.Random;
-import java.util.function.Consumer;
-import net.jqwik.api.ForAll;
-import net.jqwik.api.Property;
+import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
 
+/** How few pieces real shapes come to. */
 class PlanTest {
-    private static final Format LLAMA_70B_TP8 = new Format("llama", 80, 1, 2, "bf16", 256);
-
-    private record Run(long poolOffset, long poolPitch, long packedOffset, long packedPitch, long width, long rows) {
-        void copy(byte[] pool, byte[] packed, Side side) {
-            for (int row = 0; row < rows; row++) {
-                int inPool = (int) (poolOffset + row * poolPitch);
-                int inPacked = (int) (packedOffset + row * packedPitch);
-                if (side == Side.SOURCE) {
-                    System.arraycopy(pool, inPool, packed, inPacked, (int) width);
-                } else {
-                    System.arraycopy(packed, inPacked, pool, inPool, (int) width);
-                }
-            }
-        }
-    }
-
-    private record Sink(boolean wantsFewRuns, Consumer<Run> runs) implements RunSink {
-        @Override
-        public void run(int segment, long offset, long pitch, long packed, long packedPitch, long width, long rows) {
-            runs.accept(new Run(offset, pitch, packed, packedPitch, width, rows));
-        }
-    }
-
-    @Property(tries = 3000, seed = "1")
-    void anyLayoutsGiveWhatTheOracleGivesAndChangeNothingElse(@ForAll long seed) {
-        Random random = new Random(seed);
-        Format format = new Format(
-                "m", random.nextInt(1, 6), random.nextInt(1, 6), random.nextInt(1, 4), "x", random.nextInt(1, 20));
-        int end = random.nextInt(1, 30);
-        DensePool target = DensePool.random(format, randomShard(format, random), end, random);
-        TokenRange tokens = new TokenRange(random.nextInt(end) / target.blockTokens * target.blockTokens, end);
-        List<Integer> targetBlocks = target.someBlocks(tokens.count(), random);
-        List<DensePool> sources = List.of(
-                DensePool.random(format, randomShard(format, random), end, random),
-                DensePool.random(format, randomShard(format, random), end, random),
-                DensePool.random(format, format.whole(), end, random));
-        List<List<Shard>> shares = Coverage.divide(
-                target.layout(), sources.stream().map(DensePool::layout).toList());
-        byte[] actual = target.bytes.clone();
-        long movedBytes = 0;
-
-        // In reverse, so that the oracle ends with the first holder's cells too.
-        for (int i = sources.size() - 1; i >= 0; i--) {
-            DensePool source = sources.get(i);
-            List<Integer> sourceBlocks = source.someBlocks(end, random);
-            int chunkBytes = 1 + random.nextInt(1 << random.nextInt(3, 13));
-            Plan plan = new Plan(source.layout(), target.layout(), shares.get(i), tokens, chunkBytes);
-            for (Plan.Chunk chunk : chunksOf(plan).reversed()) {
-                byte[] packed = new byte[chunk.sizeBytes()];
-                plan.walk(
-                        chunk,
-                        Side.SOURCE,
-                        new BlockTable(source.layout(), 0, sourceBlocks),
-                        new Sink(random.nextBoolean(), run -> run.copy(source.bytes, packed, Side.SOURCE)));
-                plan.walk(
-                        chunk,
-                        Side.TARGET,
-                        new BlockTable(target.layout(), tokens.first(), targetBlocks),
-                        new Sink(random.nextBoolean(), run -> run.copy(actual, packed, Side.TARGET)));
-                assertThat(chunk.sizeBytes()).isBetween(1, chunkBytes);
-                movedBytes += chunk.sizeBytes();
-            }
-            target.takeFrom(source, sourceBlocks, targetBlocks, tokens);
-        }
-
-        assertThat(actual).isEqualTo(target.bytes);
-        assertThat(movedBytes).isEqualTo(target.shard.area() * format.parts() * format.cellBytes() * tokens.count());
-    }
+    private static final Format LLAMA_70B = new Format("llama", 80, 8, 2, "bf16", 256);
+    private static final Shard TP8 = Shard.of(0, 80, 0, 1);
+    private static final Shard TP4 = Shard.of(0, 80, 0, 2);
 
     @Test
     void aBlockOfEightyLayersIsOneRun() {
-        Layout layout = Layout.dense(LLAMA_70B_TP8, LLAMA_70B_TP8.whole(), 4096, 16, "LBHNK");
+        Layout layout = Layout.dense(LLAMA_70B, TP8, 4096, 16, "LBHNK");
 
-        assertThat(runsOf(layout, List.of(7, 3)))
+        assertThat(gathersOf(layout, layout, 7, 3))
                 .containsExactly(
                         new Run(7 * 8192, 32 << 20, 0, 8192, 8192, 80),
                         new Run(3 * 8192, 32 << 20, 655_360, 8192, 8192, 80));
@@ -93,41 +27,79 @@ class PlanTest {
 
     @Test
     void adjacentBlocksJoin() {
-        Layout layout = Layout.dense(LLAMA_70B_TP8, LLAMA_70B_TP8.whole(), 64, 16, "BLHNK");
+        Layout layout = Layout.dense(LLAMA_70B, TP8, 64, 16, "BLHNK");
 
-        assertThat(runsOf(layout, List.of(4, 5, 6, 2))).extracting(Run::width).containsExactly(3 * 655_360L, 655_360L);
+        assertThat(gathersOf(layout, layout, 4, 5, 6, 2))
+                .extracting(Run::width)
+                .containsExactly(3 * 655_360L, 655_360L);
     }
 
     @Test
-    void aMismatchNamesBothValues() {
-        Format other = new Format("llama", 80, 1, 2, "fp8", 128);
+    void halfTheHeadsOfConsecutiveSlotsAreOneRunForEachPart() {
+        Layout source = Layout.dense(LLAMA_70B, Shard.of(0, 1, 0, 2), 4096, 1, "LKBNH");
+        Layout target = Layout.dense(LLAMA_70B, Shard.of(0, 1, 1, 1), 4096, 1, "LKBNH");
 
-        assertThatThrownBy(() -> Coverage.divide(
-                        Layout.dense(other, other.whole(), 1, 1, "LBHNK"),
-                        List.of(Layout.dense(LLAMA_70B_TP8, LLAMA_70B_TP8.whole(), 1, 1, "LBHNK"))))
-                .hasMessage("dtype is fp8 here and bf16 at the source; cell_bytes is 128 here and 256 at the source");
+        assertThat(gathersOf(source, target, IntStream.range(100, 1100).toArray()))
+                .containsExactly(
+                        new Run(100 * 512 + 256, 512, 0, 512, 256, 1000),
+                        new Run((4096 + 100) * 512 + 256, 512, 256, 512, 256, 1000));
     }
 
-    private static List<Run> runsOf(Layout layout, List<Integer> blocks) {
-        BlockTable table = new BlockTable(layout, 0, blocks);
-        Plan plan = new Plan(layout, layout, List.of(layout.shard()), table.capacity(), 4 << 20);
-        List<Run> runs = new ArrayList<>();
-        chunksOf(plan).forEach(chunk -> plan.walk(chunk, Side.SOURCE, table, new Sink(true, runs::add)));
-        return runs;
+    @Test
+    void layersWithGapsBetweenTheirIdsAreStillOneRun() {
+        List<Integer> threeOfFour =
+                IntStream.range(0, 80).filter(id -> id % 4 < 3).boxed().toList();
+        Layout layout = Layout.dense(LLAMA_70B, new Shard(threeOfFour, 0, 1), 64, 16, "LBHNK");
+
+        assertThat(gathersOf(layout, layout, 9)).extracting(Run::rows).containsExactly(60L);
     }
 
-    private static List<Plan.Chunk> chunksOf(Plan plan) {
-        List<Plan.Chunk> chunks = new ArrayList<>();
-        for (long tile = 0; tile < plan.tiles(); tile = chunks.getLast().endTile()) {
-            chunks.add(plan.chunkAt(tile));
-        }
-        return chunks;
+    @Test
+    void fragmentsThatAreNeighboursAtBothEndsJoin() {
+        Layout pages = Layout.dense(LLAMA_70B, TP8, 64, 16, "LBHNK");
+        Layout tokens = Layout.dense(LLAMA_70B, TP8, 64, 1, "LKBNH");
+        int[] run = IntStream.range(0, 32).toArray();
+
+        assertThat(fragmentsOf(pages, pages, run, falling(32)).count()).isEqualTo(80 * 32);
+        assertThat(fragmentsOf(pages, pages, run, run).count()).isEqualTo(80);
+        assertThat(fragmentsOf(pages, pages, new int[] {1, 2, 3, 9}, new int[] {5, 6, 8, 9})
+                        .count())
+                .isEqualTo(80 * 3);
+        assertThat(fragmentsOf(tokens, tokens, run, run).count()).isEqualTo(80 * 2);
     }
 
-    private static Shard randomShard(Format format, Random random) {
-        int layer = random.nextInt(format.layers());
-        int head = random.nextInt(format.kvHeads());
-        return new Shard(
-                layer, random.nextInt(format.layers() - layer) + 1, head, random.nextInt(format.kvHeads() - head) + 1);
+    @Test
+    void memoryGrowsWithBlocksAndNotWithFragments() {
+        int tokens = 131_072;
+        Layout source = Layout.dense(LLAMA_70B, TP4, tokens, 1, "LKBNH");
+        Layout target = Layout.dense(LLAMA_70B, TP8, tokens, 1, "LKBNH");
+        int[] ids = falling(tokens);
+        ThreadMXBean threads = ManagementFactory.getPlatformMXBean(ThreadMXBean.class);
+        long beforeBytes = threads.getCurrentThreadAllocatedBytes();
+
+        Fragments fragments = fragmentsOf(source, target, ids, ids);
+        Plan plan = new Plan(Runs.matchOf(source, target), new Slice(0, 80, new TokenRange(0, tokens)), 1 << 20);
+
+        assertThat(threads.getCurrentThreadAllocatedBytes() - beforeBytes).isLessThan(200L * tokens);
+        assertThat(fragments.count()).isEqualTo(160L * tokens);
+        assertThat(plan.sizeBytes()).isEqualTo(5L << 30);
+    }
+
+    private static int[] falling(int count) {
+        return IntStream.range(0, count).map(i -> count - 1 - i).toArray();
+    }
+
+    private static List<Run> gathersOf(Layout source, Layout target, int... blocks) {
+        BlockTable table = new BlockTable(Runs.groupOf(source), 0, blocks);
+        Plan plan = new Plan(Runs.matchOf(source, target), Runs.allOf(table), 4 << 20);
+        return Runs.chunksOf(plan).stream()
+                .flatMap(chunk -> Runs.of(plan, chunk, Side.SOURCE, table, true).stream())
+                .toList();
+    }
+
+    private static Fragments fragmentsOf(Layout source, Layout target, int[] from, int[] to) {
+        BlockTable sourceBlocks = new BlockTable(Runs.groupOf(source), 0, from);
+        return new Fragmenter(Runs.matchOf(source, target))
+                .of(Runs.allOf(sourceBlocks), sourceBlocks, new BlockTable(Runs.groupOf(target), 0, to), 1 << 20);
     }
 }

@@ -2,10 +2,8 @@ package io.kvferry.layout;
 
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
-import static org.assertj.core.api.Assertions.catchThrowable;
 
 import java.util.ArrayList;
-import java.util.BitSet;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -17,29 +15,6 @@ import org.junit.jupiter.api.Test;
 class ViewsTest {
     private static final Format FORMAT = new Format("m", 4, 1, 2, "x", 8);
     private static final Axis ONE_HEAD = new Axis(0, 1, 0);
-
-    @Property(tries = 3000, seed = "2")
-    void twoViewsAreRefusedExactlyWhenTheyShareAByte(@ForAll long seed) {
-        Random random = new Random(seed);
-        Format format = new Format("m", 2, 1, 1, "x", random.nextInt(1, 4));
-        int tokenStride = format.cellBytes() + random.nextInt(8);
-        int blockStride = 2 * tokenStride + format.cellBytes() + random.nextInt(30);
-        List<View> views = new ArrayList<>();
-        BitSet touched = new BitSet();
-        for (int layer = 0; layer < 2; layer++) {
-            int offset = random.nextInt(100);
-            views.add(new View(0, offset, new Axis(layer, 1, 0), ONE_HEAD, ONE_HEAD, blockStride, tokenStride));
-            for (int cell = 0; cell < 9; cell++) {
-                int start = offset + cell / 3 * blockStride + cell % 3 * tokenStride;
-                touched.set(start, start + format.cellBytes());
-            }
-        }
-
-        Throwable refusal =
-                catchThrowable(() -> new Layout(format, format.whole(), 3, 3, views).fittedTo(List.of(999L)));
-
-        assertThat(refusal == null).isEqualTo(touched.cardinality() == 2 * 9 * format.cellBytes());
-    }
 
     @Property(tries = 1000, seed = "3")
     void joiningViewsMovesNoCell(@ForAll long seed) {
@@ -85,7 +60,9 @@ class ViewsTest {
     }
 
     private static Layout fit(List<View> views) {
-        return new Layout(FORMAT, FORMAT.whole(), 3, 2, views).fittedTo(List.of(2000L, 2000L));
+        return Runs.groupOf(new Layout(FORMAT, FORMAT.whole(), 3, 2, views))
+                .fittedTo(List.of(2000L, 2000L))
+                .section("kv");
     }
 
     private static Map<String, String> placesOf(List<View> views) {

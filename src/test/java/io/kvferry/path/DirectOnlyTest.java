@@ -8,11 +8,15 @@ import io.kvferry.fabric.Provider;
 import io.kvferry.fabric.TestFabric;
 import io.kvferry.layout.BlockTable;
 import io.kvferry.layout.Format;
+import io.kvferry.layout.Fragmenter;
 import io.kvferry.layout.Layout;
+import io.kvferry.layout.Match;
+import io.kvferry.layout.Runs;
 import io.kvferry.memory.Host;
 import io.kvferry.memory.Segment;
+import io.kvferry.peer.Message.GroupSketch;
 import io.kvferry.peer.Message.Initiators;
-import io.kvferry.peer.Message.Opened;
+import io.kvferry.pool.Group;
 import io.kvferry.pool.Pool;
 import java.nio.file.Path;
 import java.time.Duration;
@@ -37,7 +41,8 @@ class DirectOnlyTest implements Flow.Listener {
     private final Transport transport =
             TestFabric.transport(TestFabric.open(Provider.EFA, Path.of("/"), "efa0"), () -> 5 * System.nanoTime());
     private final List<Segment> memory = List.of(Host.MEMORY.allocate(LAYOUT.sizeBytes()));
-    private final Pool pool = new Pool("p", "a", new Pool.Attached(), LAYOUT, memory, transport.prepare("p", memory));
+    private final Pool pool = TestPools.of(LAYOUT, memory.getFirst(), own -> transport.prepare("p", own));
+    private final Group group = pool.group("kv");
     private final CompletableFuture<Void> outcome = new CompletableFuture<>();
 
     @AfterEach
@@ -47,18 +52,24 @@ class DirectOnlyTest implements Flow.Listener {
     }
 
     private Flow startCopyingBlock() {
-        BlockTable from = pool.blockTable(0, List.of(0));
-        Optional<Initiators> readers = transport.direct().initiatorsFor(pool);
-        transport.direct().admit(pool, readers.orElseThrow().endpoints()).join();
-        Opened opened = new Opened(1, LAYOUT, from.capacity(), 0, Optional.of(transport.reachOf(pool, from, readers)));
-        Transport.Want want = new Transport.Want(
-                pool, pool.blockTable(0, List.of(1)), List.of(LAYOUT.shard()), from.capacity(), readers);
-        return transport.choose(want, opened).starter().apply(this);
+        BlockTable from = group.blockTable(0, 0);
+        BlockTable to = group.blockTable(0, 1);
+        Optional<Initiators> readers = transport.direct().initiatorsFor(group);
+        transport.admit(group, readers).join();
+        GroupSketch unpackable = new GroupSketch(
+                group.layout(), 0, transport.sketchOf(pool).groups().get("kv").regionsByNic());
+        Match match = Runs.matchOf(LAYOUT, LAYOUT);
+        Crossing.Want want = new Crossing.Want(
+                match, Runs.allOf(to), to, maxBytes -> new Fragmenter(match).of(Runs.allOf(to), from, to, maxBytes));
+        return new Crossing(transport, group, readers, unpackable, transport.reachOf(pool, "kv", 1, readers))
+                .choose(want)
+                .starter()
+                .apply(this);
     }
 
     @Override
     public void onNewEndpoint(String address, Runnable whenIntroduced) {
-        var _ = transport.direct().admit(pool, List.of(address)).thenRun(whenIntroduced);
+        var _ = transport.direct().admit(group, List.of(address)).thenRun(whenIntroduced);
     }
 
     @Override

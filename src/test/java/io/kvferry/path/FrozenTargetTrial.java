@@ -2,14 +2,11 @@ package io.kvferry.path;
 
 import io.kvferry.fabric.Provider;
 import io.kvferry.fabric.TestFabric;
-import io.kvferry.layout.BlockTable;
 import io.kvferry.layout.Format;
 import io.kvferry.layout.Layout;
-import io.kvferry.layout.Plan;
 import io.kvferry.memory.Host;
 import io.kvferry.memory.Segment;
 import io.kvferry.peer.Message.Grant;
-import io.kvferry.pool.Pool;
 import io.kvferry.registration.Registration;
 import java.nio.file.Path;
 import java.time.Duration;
@@ -76,10 +73,7 @@ public final class FrozenTargetTrial {
         }
 
         private static Cargo cargoIn(Segment memory) {
-            Pool pool = new Pool("p", "a", new Pool.Attached(), LAYOUT, List.of(memory), Registration.none(""));
-            BlockTable blocks = pool.blockTable(0, List.of(0, 1, 2));
-            return new Cargo(
-                    new Plan(LAYOUT, LAYOUT, List.of(LAYOUT.shard()), blocks.capacity(), 1 << 20), pool, blocks);
+            return TestPools.allOf(TestPools.of(LAYOUT, memory, _ -> Registration.none("")));
         }
 
         void send() {

@@ -9,10 +9,8 @@ import io.kvferry.fabric.Endpoint;
 import io.kvferry.fabric.Fabric;
 import io.kvferry.fabric.Nic;
 import io.kvferry.fabric.TestFabric;
-import io.kvferry.layout.BlockTable;
 import io.kvferry.layout.Format;
 import io.kvferry.layout.Layout;
-import io.kvferry.layout.Plan;
 import io.kvferry.memory.Host;
 import io.kvferry.memory.Segment;
 import io.kvferry.peer.Message.Grant;
@@ -21,7 +19,6 @@ import io.kvferry.registration.Registration;
 import java.lang.foreign.ValueLayout;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicLong;
@@ -44,7 +41,7 @@ class PackedPathTest {
 
     private final class End implements Flow.Listener {
         final Segment memory = Host.MEMORY.allocate(LAYOUT.sizeBytes());
-        final Pool pool = new Pool("p", "address", new Pool.Attached(), LAYOUT, List.of(memory), Registration.none(""));
+        final Pool pool = TestPools.of(LAYOUT, memory, _ -> Registration.none(""));
         final CompletableFuture<Void> outcome = new CompletableFuture<>();
         final Cargo cargo;
         Flow flow;
@@ -52,11 +49,7 @@ class PackedPathTest {
 
         End(int fill) {
             memory.bytes().fill((byte) fill);
-            BlockTable blocks =
-                    pool.blockTable(0, IntStream.range(0, 32).boxed().toList());
-            Plan plan =
-                    new Plan(LAYOUT, LAYOUT, List.of(LAYOUT.shard()), blocks.capacity(), PackedPath.MAX_CHUNK_BYTES);
-            cargo = new Cargo(plan, pool, blocks);
+            cargo = TestPools.allOf(pool);
             ends.add(this);
         }
 
@@ -150,7 +143,7 @@ class PackedPathTest {
                 Endpoint frozen = domain.openEndpoint()) {
             End healthy = new End(0);
             Grant grant = healthy.receive();
-            End stuck = new End(1).sendTo(new Grant(grant.ticket(), List.of(frozen.address()), Optional.empty()));
+            End stuck = new End(1).sendTo(new Grant(grant.ticket(), List.of(frozen.address()), List.of()));
 
             new End(2).sendTo(grant);
 

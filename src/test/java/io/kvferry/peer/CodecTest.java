@@ -5,6 +5,8 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import io.kvferry.layout.Format;
 import io.kvferry.layout.Layout;
+import io.kvferry.layout.Runs;
+import io.kvferry.layout.Slice;
 import io.kvferry.layout.TokenRange;
 import java.util.List;
 import java.util.Optional;
@@ -12,20 +14,26 @@ import org.junit.jupiter.api.Test;
 
 class CodecTest {
     @Test
-    void aPeerThatKnowsOnlyTcpMayLeaveOutAllThatIsOptional() {
+    void fieldsThatANewerReleaseAddsAreIgnored() {
         Format format = new Format("m", 1, 1, 1, "x", 1);
         Layout layout = Layout.dense(format, format.whole(), 1, 1, "LBHNK");
-        TokenRange tokens = new TokenRange(0, 1);
-        Message.Grant grant = new Message.Grant("ticket", List.of("00"), Optional.empty());
+        Message message = new Message.Send(
+                1,
+                0,
+                0,
+                Optional.of(Runs.poolOf(layout)),
+                "kv",
+                "kv",
+                List.of(layout.shard()),
+                new Slice(0, 1, new TokenRange(0, 1)),
+                1,
+                new Message.Grant("ticket", List.of("00"), List.of()));
 
-        for (Message message : List.of(
-                new Message.Open(1, new Message.OfferRef("pool", "id"), Optional.empty()),
-                new Message.Opened(1, layout, tokens, 1, Optional.empty()),
-                new Message.Send(1, layout, List.of(layout.shard()), tokens, 1, grant))) {
-            String frame = new String(Codec.encode(message), UTF_8).replaceAll(",\"\\w+\":null", "");
+        String frame = new String(Codec.encode(message), UTF_8)
+                .replace("\"exchange\"", "\"news\":[1],\"exchange\"")
+                .replace("\"dtype\"", "\"news\":{},\"dtype\"");
 
-            assertThat(frame).doesNotContain("initiators", "reach", "spares");
-            assertThat(Codec.decode(frame.getBytes(UTF_8))).isEqualTo(message);
-        }
+        assertThat(frame.split("news", -1)).hasSize(3);
+        assertThat(Codec.decode(frame.getBytes(UTF_8))).isEqualTo(message);
     }
 }

@@ -7,6 +7,8 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import io.kvferry.fabric.TestFabric;
 import io.kvferry.layout.Format;
 import io.kvferry.layout.Layout;
+import io.kvferry.layout.PoolLayout;
+import io.kvferry.layout.Runs;
 import io.kvferry.memory.Host;
 import io.kvferry.memory.Segment;
 import io.kvferry.path.Transport;
@@ -20,7 +22,9 @@ import io.kvferry.pool.Pool;
 import io.kvferry.registration.Registration;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Map;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicLong;
 import org.junit.jupiter.api.AfterEach;
@@ -29,6 +33,8 @@ import org.junit.jupiter.api.Test;
 /** Real nodes and real libfabric, with a hand-set clock and a peer connection that can hold frames back. */
 class NodeTest {
     private static final Format FORMAT = new Format("m", 2, 1, 2, "x", 64);
+    private static final PoolLayout LAYOUT = Runs.poolOf(Layout.dense(FORMAT, FORMAT.whole(), 4, 4, "LBHNK"));
+    private static final Pool.Allocated IN_HOST_MEMORY = new Pool.Allocated(Map.of("kv", "host"), Map.of());
     private static final int WAIT_MS = 60_000;
     private static final int LEASE_MS = 1_000_000;
 
@@ -43,6 +49,7 @@ class NodeTest {
 
     /** Delivers frames in order, and stalls from the first one of a chosen type. */
     private static final class Pipe implements Wire {
+        final List<String> frames = new CopyOnWriteArrayList<>();
         final CompletableFuture<Void> stalled = new CompletableFuture<>();
         private final CompletableFuture<Listener> listener = new CompletableFuture<>();
         private final CompletableFuture<Void> resumed = new CompletableFuture<>();
@@ -51,7 +58,8 @@ class NodeTest {
 
         @Override
         public synchronized void send(byte[] frame) {
-            if (new String(frame, UTF_8).startsWith("{\"type\":\"" + stallAt)) {
+            frames.add(new String(frame, UTF_8));
+            if (frames.getLast().startsWith("{\"type\":\"" + stallAt)) {
                 delivered = delivered.thenCombine(resumed, (to, _) -> to);
                 stalled.complete(null);
             }
@@ -70,8 +78,7 @@ class NodeTest {
         Node node = new Node(id, new ClusterKey(token), path, this::dial, new Timeline(conductor, clockNs::get));
         Addresses addresses = new Addresses(new ClusterKey(addressToken));
         PoolKeeper keeper = new PoolKeeper(node, path, () -> addresses.forNewPool(new Peer(id, "127.0.0.1", 1)));
-        keeper.allocate("kv", "host", new Pool.Allocated("LBHNK"), Layout.dense(FORMAT, FORMAT.whole(), 4, 4, "LBHNK"))
-                .join();
+        keeper.allocate("kv", IN_HOST_MEMORY, LAYOUT).join();
         keepers.add(keeper);
         paths.add(path);
         conductors.add(conductor);
@@ -159,10 +166,8 @@ class NodeTest {
     @Test
     void aPoolIsUnmappedEvenIfWhoeverFreedItHasHungUp() {
         CompletableFuture<Void> unmapped = new CompletableFuture<>();
-        Layout layout = Layout.dense(FORMAT, FORMAT.whole(), 1, 1, "LBHNK");
-        Segment memory = new Segment(Host.MEMORY, Segment.Kind.PLAIN, 0, 0, () -> unmapped.complete(null));
-        decode.addPool(new Pool(
-                        "freed", "~", new Pool.Allocated("LBHNK"), layout, List.of(memory), Registration.none("")))
+        Segment memory = new Segment(Host.MEMORY, Segment.Kind.PLAIN, 0, 4096, () -> unmapped.complete(null));
+        decode.addPool(new Pool("freed", "~", IN_HOST_MEMORY, LAYOUT, List.of(memory), _ -> Registration.none("")))
                 .join();
         CompletableFuture<Void> hungUp = new CompletableFuture<>();
         conductors.getLast().execute(hungUp::join);
@@ -175,7 +180,7 @@ class NodeTest {
 
     @Test
     void anOverloadedNodeRefusesOffersButStillCancelsThem() {
-        OfferSpec spec = new OfferSpec("kv", List.of(1), 0, null, LEASE_MS, true);
+        OfferSpec spec = offerOfBlock(1);
         for (int i = 0; i < Limits.MAX_LIVE; i++) {
             var _ = prefill.offer("o" + i, spec, 0);
         }
@@ -185,15 +190,71 @@ class NodeTest {
         assertThat(offer()).endsWith("/offer");
     }
 
-    private String offer() {
-        return prefill.offer("offer", new OfferSpec("kv", List.of(1), 0, null, LEASE_MS, true), 0)
+    @Test
+    void twoPoolsExchangeTheirLayoutsOnce() {
+        for (String id : List.of("first", "second", "third")) {
+            String source = prefill.offer(id, offerOfBlock(1), 0).join().source();
+            assertThat(decode.pull(id, pullOf(source), WAIT_MS).join().state()).isEqualTo(State.DONE);
+        }
+
+        assertThat(List.of(toPrefill, toDecode))
+                .allSatisfy(pipe -> assertThat(pipe.frames)
+                        .filteredOn(frame -> frame.contains("views"))
+                        .hasSize(1));
+    }
+
+    @Test
+    void aSourceThatMissedTheTargetsLayoutIsToldAgain() {
+        toPrefill.stallAt = "Send";
+        pull(offer());
+        toPrefill.stalled.join();
+        prefill.cancelOffer("offer", 0).join();
+        toPrefill.resumed.complete(null);
+        assertThat(endOfPull().error().code()).isEqualTo(Code.OFFER_CANCELLED);
+
+        String source = prefill.offer("next", offerOfBlock(1), 0).join().source();
+
+        assertThat(decode.pull("next", pullOf(source), WAIT_MS).join().state()).isEqualTo(State.DONE);
+    }
+
+    @Test
+    void whatBecomesReadyWhileTheLinkIsBusyGoesAsOneSlice() {
+        toPrefill.stallAt = "Send";
+        OfferSpec.Growth nothingReady = new OfferSpec.Growth(blocks(0, 1, 3), 12, null, null, false);
+        pull(prefill.offer("offer", new OfferSpec("kv", nothingReady, LEASE_MS), 0)
                 .join()
-                .source();
+                .source());
+        for (int tokens = 1; tokens <= 12; tokens++) {
+            prefill.growOffer("offer", new OfferSpec.Growth(Map.of(), null, null, tokens, false), 0)
+                    .join();
+        }
+        prefill.growOffer("offer", new OfferSpec.Growth(Map.of(), null, null, null, true), 0)
+                .join();
+
+        toPrefill.resumed.complete(null);
+
+        assertThat(endOfPull()).extracting(PullStatus::state, PullStatus::bytes).containsExactly(State.DONE, 3072L);
+        assertThat(toPrefill.frames).filteredOn(frame -> frame.contains("Send")).hasSizeBetween(1, 3);
+    }
+
+    private static Map<String, BlockSpec> blocks(int... ids) {
+        return Map.of(BlockSpec.ONLY_GROUP, new BlockSpec(ids, null, null));
+    }
+
+    private static OfferSpec offerOfBlock(int id) {
+        return new OfferSpec("kv", new OfferSpec.Growth(blocks(id), null, null, null, true), LEASE_MS);
+    }
+
+    private static PullSpec pullOf(String source) {
+        return new PullSpec("kv", blocks(2, 0, 1), List.of(source), WAIT_MS, new Reader(0, 1));
+    }
+
+    private String offer() {
+        return prefill.offer("offer", offerOfBlock(1), 0).join().source();
     }
 
     private void pull(String source) {
-        decode.pull("pull", new PullSpec("kv", List.of(2), List.of(source), 0, WAIT_MS, new Reader(0, 1)), 0)
-                .join();
+        decode.pull("pull", pullOf(source), 0).join();
     }
 
     private PullStatus endOfPull() {
