@@ -78,9 +78,13 @@ test-gpu-python: build gpu-python efa-double
 
 bench: build python ucx
 	$(PYTHON) $(VERSUS_UCX)
+	$(PYTHON) benchmarks/layouts.py
+	$(PYTHON) benchmarks/streaming.py
 
 bench-gpu: build gpu-python ucx
 	$(GPU_PYTHON) $(VERSUS_UCX) --device cuda
+	$(GPU_PYTHON) benchmarks/layouts.py --device cuda
+	$(GPU_PYTHON) benchmarks/streaming.py --device cuda
 
 format: python
 	./mvnw --quiet spotless:apply

@@ -5,7 +5,6 @@ With --device cuda it also measures how much the transfers slow an engine that i
 
 import argparse
 import os
-import random
 import socket
 import statistics
 import subprocess
@@ -15,62 +14,11 @@ from pathlib import Path
 
 import torch
 
-import kvferry
-from sidecar import sidecars
+from engines import LAYERS, Engines, Shape, two_clients
 
-LAYERS, BLOCK_TOKENS, HEAD_DIM = 80, 16, 128
-FRAGMENT_BYTES = BLOCK_TOKENS * 2 * HEAD_DIM * 2
-POOL_BLOCKS = 2048
+FRAGMENT_BYTES = 8192
 ROUNDS = 5
 WINDOW_S = 2
-
-
-class Engines:
-    """A prefill engine's pool and a decode engine's, each attached to its own sidecar."""
-
-    def __init__(self, prefill: kvferry.Client, decode: kvferry.Client, options: argparse.Namespace) -> None:
-        self.prefill, self.decode = prefill, decode
-        self.request_blocks: int = options.tokens // BLOCK_TOKENS
-        self.request_bytes = self.request_blocks * LAYERS * FRAGMENT_BYTES
-        self.blocks = max(POOL_BLOCKS, 2 * self.request_blocks)
-        self.source = self.allocate(options)
-        self.target = self.allocate(options)
-        self.source_pool = prefill.attach("kv", self.source, order="LBNK", model="llama-70b-tp8")
-        self.target_pool = decode.attach("kv", self.target, order="LBNK", model="llama-70b-tp8")
-
-    def allocate(self, options: argparse.Namespace) -> list[torch.Tensor]:
-        def noise(*shape: int) -> torch.Tensor:
-            memory = torch.empty((*shape, BLOCK_TOKENS, 2, HEAD_DIM // 4), dtype=torch.int64, device=options.device)
-            return memory.random_()
-
-        layers = [noise(self.blocks) for _ in range(LAYERS)] if options.per_layer else list(noise(LAYERS, self.blocks))
-        if layers[0].is_cuda:
-            torch.cuda.synchronize()
-        return layers
-
-    def shuffled(self, half: int) -> tuple[list[int], list[int]]:
-        """Two requests in flight take different halves of the target."""
-        count = self.request_blocks
-        return random.sample(range(self.blocks), count), random.sample(range(half, self.blocks, 2), count)
-
-    def start(self, blocks: tuple[list[int], list[int]]) -> kvferry.Pull:
-        return self.decode.pull(self.target_pool, blocks[1], self.prefill.offer(self.source_pool, blocks[0]).source)
-
-    def check(self, pull: kvferry.Pull, blocks: tuple[list[int], list[int]]) -> None:
-        if pull.wait() != "done":
-            raise RuntimeError(f"the pull failed: {pull.error}")
-        for source, target in zip(self.source, self.target, strict=True):
-            if not torch.equal(source[blocks[0]], target[blocks[1]]):
-                raise RuntimeError("the pull delivered wrong bytes")
-
-    def timed_request_s(self) -> float:
-        blocks = self.shuffled(0)
-        start = time.perf_counter()
-        pull = self.start(blocks)
-        pull.wait()
-        elapsed_s = time.perf_counter() - start
-        self.check(pull, blocks)
-        return elapsed_s
 
 
 def ucx_gb_per_s(perftest: Path, device: str, outstanding: int) -> float:
@@ -162,13 +110,8 @@ def main() -> None:
     parser.add_argument("--tokens", type=int, default=8192)
     parser.add_argument("--per-layer", action="store_true", help="allocate each layer apart, and not as one slab")
     options = parser.parse_args()
-    torch.set_num_threads(1)  # After a check, its idle workers would spin on the cores that the sidecars need.
-    with (
-        sidecars(2) as (prefill, decode),
-        kvferry.Client(prefill.url) as offering,
-        kvferry.Client(decode.url) as pulling,
-    ):
-        engines = Engines(offering, pulling, options)
+    with two_clients() as clients:
+        engines = Engines(clients, Shape(per_layer=options.per_layer), options.tokens, options.device)
         print(f"{engines.request_blocks * LAYERS:,} fragments of {FRAGMENT_BYTES} bytes in {options.device} memory")
         compare(engines, options)
         if options.device == "cuda":

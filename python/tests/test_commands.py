@@ -26,7 +26,15 @@ def test_the_demo_moves_and_checks_a_request_under_a_small_memlock_limit():
 
 def test_bench_runs_every_shape_between_running_nodes_and_leaves_nothing(nodes):
     bench = run_cli(
-        "bench", "--prefill", nodes[0].url, "--decode", nodes[1].url, "--tokens=256", "--repeats=1", "--json"
+        "bench",
+        "--prefill",
+        nodes[0].url,
+        "--decode",
+        nodes[1].url,
+        "--tokens=256",
+        "--repeats=1",
+        "--json",
+        "--warm-up=9",
     )
 
     assert bench.returncode == 0, bench.stderr
@@ -43,7 +51,7 @@ def test_bench_runs_every_shape_between_running_nodes_and_leaves_nothing(nodes):
 
 
 def test_bench_streams_a_request_and_checks_it(nodes):
-    where = ["--prefill", nodes[0].url, "--decode", nodes[1].url]
+    where = ["--prefill", nodes[0].url, "--decode", nodes[1].url, "--warm-up=0"]
     bench = run_cli("bench", *where, "--model=gpt-oss-120b-tp4", "--layout=vllm", "--tokens=256", "--prefill-ms=20")
 
     assert bench.returncode == 0, bench.stderr

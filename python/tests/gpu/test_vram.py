@@ -147,6 +147,7 @@ def test_allocated_pools_move_in_every_pairing(nodes, memories):
         memories[0],
         "--decode-memory",
         memories[1],
+        "--warm-up=0",
     ]
     bench = run_cli("bench", *where, "--model=llama-70b-tp8,deepseek-v3", "--tokens=512", "--repeats=1", "--json")
 

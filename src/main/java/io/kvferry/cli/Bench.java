@@ -49,6 +49,12 @@ final class Bench implements Runnable {
             description = "Also stream each request layer by layer, from a prefill that takes this long.")
     private int prefillMs;
 
+    @Option(
+            names = "--warm-up",
+            paramLabel = "N",
+            description = "Small requests first, so that the nodes compile their code. Default: ${DEFAULT-VALUE}.")
+    private int warmUps = 5000;
+
     @Option(names = "--memory", description = "host, cuda:N or rocm:N. Default: ${DEFAULT-VALUE}.")
     private String memory = "host";
 
@@ -96,6 +102,10 @@ final class Bench implements Runnable {
         End from = new End(new RestNode(prefill, token), memory);
         End to = new End(new RestNode(decode, token), Objects.requireNonNullElse(decodeMemory, memory));
         PrintWriter progress = commandLine.getErr();
+        if (warmUps > 0) {
+            progress.printf("Warming up with %s small requests...%n", warmUps);
+            new Trial(Model.LLAMA_70B_TP8, Paging.VLLM, 1, warmUps, 0, from, to).run(_ -> {});
+        }
         List<Trial.Result> results = new ArrayList<>();
         for (Model model : models) {
             for (Paging paging : pagings) {
