@@ -21,6 +21,7 @@ import org.springframework.web.bind.annotation.GetMapping;
 import org.springframework.web.bind.annotation.PathVariable;
 import org.springframework.web.bind.annotation.PostMapping;
 import org.springframework.web.bind.annotation.PutMapping;
+import org.springframework.web.bind.annotation.RequestAttribute;
 import org.springframework.web.bind.annotation.RequestBody;
 import org.springframework.web.bind.annotation.RequestMapping;
 import org.springframework.web.bind.annotation.RequestParam;
@@ -82,6 +83,7 @@ class DecodeController {
     CompletableFuture<PullStatus> putPull(
             @PathVariable String id,
             @RequestBody PullRequest request,
+            @RequestAttribute(ArrivalFilter.ARRIVED_AT_NS) long arrivedAtNs,
             @RequestParam(name = "wait_ms", defaultValue = "0") int waitMs) {
         ReaderRequest reader = requireNonNullElse(request.reader(), new ReaderRequest(null, null));
         PullSpec spec = new PullSpec(
@@ -89,7 +91,8 @@ class DecodeController {
                 Fields.blocks(request.groups(), PulledBlocks::toSpec, request.blocks(), request.firstToken()),
                 request.sources(),
                 requireNonNullElse(request.timeoutMs(), DEFAULT_TIMEOUT_MS),
-                new Reader(requireNonNullElse(reader.index(), 0), requireNonNullElse(reader.count(), 1)));
+                new Reader(requireNonNullElse(reader.index(), 0), requireNonNullElse(reader.count(), 1)),
+                arrivedAtNs);
         return node.pull(id, spec, waitMs);
     }
 

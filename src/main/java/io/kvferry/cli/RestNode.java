@@ -21,8 +21,6 @@ final class RestNode {
 
     private static final HttpClient HTTP = HttpClient.newBuilder()
             .version(HttpClient.Version.HTTP_1_1)
-            // Its own threads would add their hand-overs to every time that is measured.
-            .executor(Runnable::run)
             .connectTimeout(Duration.ofSeconds(10))
             .build();
 

@@ -21,7 +21,7 @@ record Trial(Model model, Paging paging, int tokens, int repeats, int prefillMs,
     private static final int WARM_UPS = 3;
 
     /**
-     * @param firstByteMs at most this long from the pull's call until bytes are in its blocks
+     * @param firstByteMs from the arrival of the pull's call until bytes are in its blocks
      * @param tailMs from the last layer of a streamed request to {@code done}
      */
     record Result(
@@ -70,14 +70,9 @@ record Trial(Model model, Paging paging, int tokens, int repeats, int prefillMs,
         PoolPair.Request request = pair.shuffle(random);
         try (Cleanup _ = () -> pair.settle(request)) {
             long startNs = System.nanoTime();
-            String source = pair.offer(request, true);
-            long pulledNs = System.nanoTime();
-            JsonNode pull = pair.pull(request, source);
-            long doneNs = System.nanoTime();
-            // All of the call that the node did not spend after the first bytes, so the answer's way back counts too.
-            double firstByteMs =
-                    (doneNs - pulledNs) / 1e6 - pull.path("transfer_us").asDouble() / 1e3;
-            return new Sample(pull, (doneNs - startNs) / 1e6, firstByteMs, tailMs);
+            JsonNode pull = pair.pull(request, pair.offer(request, true));
+            double ms = (System.nanoTime() - startNs) / 1e6;
+            return new Sample(pull, ms, pull.path("first_byte_us").asDouble() / 1e3, tailMs);
         }
     }
 

@@ -41,10 +41,10 @@ final class Pull implements Transfer<PullStatus>, Leg.Observer {
     private final List<Leg> legs = new ArrayList<>();
     private final List<Strand> strands = new ArrayList<>();
     private final Map<Need, TokenRange> ranges = new LinkedHashMap<>();
-    private final long startedAtMs;
+    private final long askedAtNs;
     private final Future<?> timer;
 
-    private volatile @Nullable Long firstBytesAtUs;
+    private volatile @Nullable Long firstByteUs;
     /** Decided, though perhaps not yet shown. */
     private @Nullable Outcome outcome;
 
@@ -62,7 +62,7 @@ final class Pull implements Transfer<PullStatus>, Leg.Observer {
         }
         pool.holds().take(blocks(), Holder.PULL);
         needs.forEach(need -> need.group().retain());
-        startedAtMs = kit.timeline().nowMs();
+        askedAtNs = spec.askedAtNs();
         timer = kit.timeline().after(spec.timeoutMs(), () -> onTimeout(spec.timeoutMs()));
     }
 
@@ -115,8 +115,8 @@ final class Pull implements Transfer<PullStatus>, Leg.Observer {
 
     @Override
     public void onFirstBytes() {
-        if (firstBytesAtUs == null) {
-            firstBytesAtUs = kit.timeline().nowUs();
+        if (firstByteUs == null) {
+            firstByteUs = kit.timeline().usSince(askedAtNs);
         }
     }
 
@@ -185,8 +185,8 @@ final class Pull implements Transfer<PullStatus>, Leg.Observer {
                 groups.isEmpty() ? null : groups,
                 progress.bytes(),
                 ranges.isEmpty() ? null : progress.totalBytes(),
-                kit.timeline().nowMs() - startedAtMs,
-                firstBytesAtUs instanceof Long sinceUs ? kit.timeline().nowUs() - sinceUs : null,
+                kit.timeline().usSince(askedAtNs) / 1000,
+                firstByteUs,
                 shown.failure());
     }
 }

@@ -5,7 +5,14 @@ import io.kvferry.pool.Problem;
 import java.util.List;
 import java.util.Map;
 
-public record PullSpec(String pool, Map<String, BlockSpec> groups, List<String> sources, int timeoutMs, Reader reader) {
+/** A pull as it was asked for, and when, by the node's clock. */
+public record PullSpec(
+        String pool,
+        Map<String, BlockSpec> groups,
+        List<String> sources,
+        int timeoutMs,
+        Reader reader,
+        long askedAtNs) {
     public PullSpec {
         Problem.requireRange("the number of sources", sources.size(), 1, Limits.MAX_PULL_SOURCES);
         Problem.requireRange("timeout_ms", timeoutMs, 1, Limits.MAX_DURATION_MS);

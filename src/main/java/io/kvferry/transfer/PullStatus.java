@@ -13,7 +13,7 @@ import org.jspecify.annotations.Nullable;
  * @param groups in place of the range, where its pool has several
  * @param bytes how many have landed in its blocks
  * @param totalBytes how many it will take of what is offered so far
- * @param transferUs the time since its first bytes landed
+ * @param firstByteUs from its call's arrival until its first bytes had landed
  */
 public record PullStatus(
         String id,
@@ -27,7 +27,7 @@ public record PullStatus(
         long bytes,
         @Nullable Long totalBytes,
         long elapsedMs,
-        @Nullable Long transferUs,
+        @Nullable Long firstByteUs,
         @Nullable Failure error) {
 
     /** A state has no tokens. */

@@ -11,8 +11,8 @@ public record Timeline(ScheduledExecutorService conductor, LongSupplier clockNs)
         return TimeUnit.NANOSECONDS.toMillis(clockNs.getAsLong());
     }
 
-    long nowUs() {
-        return TimeUnit.NANOSECONDS.toMicros(clockNs.getAsLong());
+    long usSince(long startNs) {
+        return TimeUnit.NANOSECONDS.toMicros(clockNs.getAsLong() - startNs);
     }
 
     void execute(Runnable task) {

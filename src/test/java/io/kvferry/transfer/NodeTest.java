@@ -191,6 +191,16 @@ class NodeTest {
     }
 
     @Test
+    void theFirstByteIsTimedFromTheCallsArrival() {
+        String source = offer();
+        skipMs(7);
+
+        pull(source);
+
+        assertThat(endOfPull().firstByteUs()).isEqualTo(7000);
+    }
+
+    @Test
     void twoPoolsExchangeTheirLayoutsOnce() {
         for (String id : List.of("first", "second", "third")) {
             String source = prefill.offer(id, offerOfBlock(1), 0).join().source();
@@ -246,7 +256,7 @@ class NodeTest {
     }
 
     private static PullSpec pullOf(String source) {
-        return new PullSpec("kv", blocks(2, 0, 1), List.of(source), WAIT_MS, new Reader(0, 1));
+        return new PullSpec("kv", blocks(2, 0, 1), List.of(source), WAIT_MS, new Reader(0, 1), 0);
     }
 
     private String offer() {
