@@ -68,6 +68,18 @@ class Engines:
     def close(self) -> None:
         self.source_pool.close()
         self.target_pool.close()
+        del self.source, self.target
+        torch.cuda.empty_cache()  # Or the next layers would be cut from these slabs.
+
+    def warm_up(self, requests: int) -> None:
+        """A JVM takes thousands of calls to compile the code that serves them."""
+        for _ in range(requests):
+            offer = self.prefill.offer(self.source_pool, [0], tokens=1, complete=False)
+            pull = self.decode.pull(self.target_pool, [0], offer.source)
+            offer.mark_ready(layers=1)
+            offer.complete()
+            pull.wait()
+            offer.wait()
 
     def shuffled(self, half: int = 0) -> BlockLists:
         """Two requests in flight take different halves of the target."""

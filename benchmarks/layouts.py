@@ -12,7 +12,7 @@ SHAPES = {
     "TP4 to TP8, token-major, 512 B": Shape("LBNHK", prefill_heads=2),
     "SGLang, page 1, 256 B": Shape("LKBNH", block_tokens=1),
 }
-WARM_UPS, REPEATS = 5, 9
+WARM_UPS, REPEATS = 3, 7
 
 
 def main() -> None:

@@ -16,7 +16,7 @@ import kvferry
 from engines import HEAD_DIM, LAYERS, Engines, Shape, two_clients
 
 WIDTH, QUERY_HEADS, MLP_WIDTH = 8192, 8, 3584
-WARM_UPS, ROUNDS = 30, 15
+WARM_UPS, ROUNDS = 5000, 21
 
 Prefill = Callable[[kvferry.Offer | None, list[int]], float]
 """Runs all layers over these blocks, marks them on the offer if there is one, and returns when the last had ended."""
@@ -95,8 +95,10 @@ def main() -> None:
     with two_clients() as clients:
         engines = Engines(clients, Shape(per_layer=options.per_layer), options.tokens, options.device)
         prefill = computed(engines, options.tokens) if options.device == "cuda" else paced(options.prefill_ms / 1e3)
-        rounds = [measure(engines, prefill) for _ in range(WARM_UPS + ROUNDS)]
-    for name, chosen in (("The first three", rounds[:3]), (f"After {WARM_UPS}", rounds[WARM_UPS:])):
+        cold = [measure(engines, prefill) for _ in range(3)]
+        engines.warm_up(WARM_UPS)
+        warm = [measure(engines, prefill) for _ in range(ROUNDS)]
+    for name, chosen in (("The first three", cold), (f"After {WARM_UPS} small ones", warm)):
         alone, whole, streaming, left = (1e3 * statistics.median(column) for column in zip(*chosen, strict=True))
         print(
             f"{name}: prefill takes {alone:.0f} ms alone and {streaming:.0f} ms while streaming. "

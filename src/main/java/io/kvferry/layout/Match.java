@@ -84,6 +84,10 @@ public final class Match {
         return Band.bytesPerToken(bands);
     }
 
+    public long sizeBytesOf(Slice slice) {
+        return Band.bytesPerToken(bandsOf(slice)) * slice.tokens().count();
+    }
+
     List<Band> bandsOf(Slice slice) {
         List<Band> within = new ArrayList<>();
         bands.forEach(band -> band.within(slice).ifPresent(within::add));

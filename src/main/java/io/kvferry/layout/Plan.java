@@ -38,6 +38,10 @@ public final class Plan {
         return sizeBytes;
     }
 
+    public int chunkBytes() {
+        return chunkBytes;
+    }
+
     public long tiles() {
         return (long) bands.size() * tokens.count();
     }

@@ -24,6 +24,9 @@ public final class Crossing {
     /** Below this a NIC runs out of operations before bandwidth, and gathering first is faster. */
     private static final int MIN_DIRECT_BYTES = 4096;
 
+    private static final int FEW_CHUNKS = 6;
+    private static final int MIN_CHUNK_BYTES = 256 << 10;
+
     private final Transport transport;
     private final Group target;
     private final List<String> introduced;
@@ -45,33 +48,38 @@ public final class Crossing {
         } else {
             obstacle = reach.obstacle();
         }
-        if (!obstacle.isEmpty() && chunkBytes() == 0) {
+        if (!obstacle.isEmpty() && maxChunkBytes() == 0) {
             throw new Problem(Code.NO_PATH, "one of the two pools has only the direct path, but " + obstacle);
         }
     }
 
     /** None, where one of the two cannot pack. */
-    public int chunkBytes() {
+    private int maxChunkBytes() {
         return Math.min(Transport.maxChunkBytes(target), source.maxChunkBytes());
+    }
+
+    /** A small slice, such as a stream's last layer, needs small chunks for its stages and its lanes to overlap. */
+    public int chunkBytesFor(Match match, Slice slice) {
+        return (int) Math.min(maxChunkBytes(), Math.max(MIN_CHUNK_BYTES, match.sizeBytesOf(slice) / FEW_CHUNKS));
     }
 
     /** Takes the direct path where both ends can, unless the fragments are small and both can pack. */
     public Course choose(Want want) {
-        Supplier<Cargo> cargo =
-                () -> new Cargo(new Plan(want.match(), want.slice(), chunkBytes()), target, want.blocks());
+        Supplier<Cargo> cargo = () -> new Cargo(
+                new Plan(want.match(), want.slice(), chunkBytesFor(want.match(), want.slice())), target, want.blocks());
         if (!obstacle.isEmpty()) {
             return packed(cargo.get(), obstacle);
         }
         DirectPath direct = transport.direct();
         Fragments fragments = want.fragments().apply(direct.maxFragmentBytes(target));
         long meanBytes = fragments.sizeBytes() / fragments.count();
-        if (chunkBytes() > 0 && meanBytes < MIN_DIRECT_BYTES) {
+        if (maxChunkBytes() > 0 && meanBytes < MIN_DIRECT_BYTES) {
             return packed(
                     cargo.get(),
                     "the fragments average %s bytes, which is under %s".formatted(meanBytes, MIN_DIRECT_BYTES));
         }
         List<DirectFlow.Remote> remotes = remotes();
-        if (chunkBytes() == 0) {
+        if (maxChunkBytes() == 0) {
             return new Course(
                     "direct", "", listener -> direct.read(fragments, target, remotes, introduced, listener, null));
         }

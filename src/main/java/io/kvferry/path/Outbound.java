@@ -49,7 +49,7 @@ final class Outbound {
 
     /** Wakes no more lanes than there are chunks. */
     synchronized void start() {
-        long chunks = Math.ceilDiv(flow.plan().sizeBytes(), Slot.PAYLOAD_BYTES);
+        long chunks = Math.ceilDiv(flow.plan().sizeBytes(), flow.plan().chunkBytes());
         routes.stream().limit(chunks).forEach(route -> route.lane().send(this, route));
     }
 

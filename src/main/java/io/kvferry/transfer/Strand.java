@@ -64,7 +64,7 @@ final class Strand {
         for (Slice slice : hauls.size() < HAULS_AT_ONCE ? takeReadySlices() : List.<Slice>of()) {
             Crossing.Want want =
                     new Crossing.Want(match, slice, need.blocks(), maxBytes -> fragmentsOf(slice, maxBytes));
-            planned.add(new Haul(leg, this, slice, crossing.chunkBytes(), crossing.choose(want)));
+            planned.add(new Haul(leg, this, slice, crossing.chunkBytesFor(match, slice), crossing.choose(want)));
         }
         hauls.addAll(planned);
         return planned;
