@@ -32,6 +32,8 @@ final class CudaCopier implements Copier {
     private final long stream;
     private final CudaBatch singleRows;
     private final RowPairer smallRows;
+    private final Segment scratch;
+    private final RowSieve narrowRows;
     /** False where another GPU's copier pinned the staging area first, which serves all GPUs. */
     private final boolean ownsPinning;
 
@@ -47,10 +49,24 @@ final class CudaCopier implements Copier {
         }
         stream = Cuda.query("cuStreamCreate", out -> Cuda.cuStreamCreate(out, STREAM_NON_BLOCKING));
         singleRows = new CudaBatch(stream);
+        scratch = pinnedScratch();
+        narrowRows = new RowSieve(scratch.bytes(), staging);
         smallRows = new RowPairer(
                 device.maxPitchBytes(),
                 (vram, vramPitch, host, hostPitch, width) ->
                         copy2d(Direction.SCATTER, vram, vramPitch, host, hostPitch, width, 2));
+    }
+
+    private static Segment pinnedScratch() {
+        Segment memory = Host.MEMORY.allocateFromHeadroom(RowSieve.SCRATCH_BYTES);
+        long address = memory.bytes().address();
+        int pinned = Cuda.cuMemHostRegister_v2(address, memory.sizeBytes(), HOST_REGISTER_PORTABLE);
+        if (pinned != Cuda.SUCCESS) {
+            memory.close();
+        }
+        check("cuMemHostRegister", pinned);
+        memory.beforeClosing(() -> check("cuMemHostUnregister", Cuda.cuMemHostUnregister(address)));
+        return memory;
     }
 
     @Override
@@ -70,6 +86,15 @@ final class CudaCopier implements Copier {
             long rows) {
         long vram = Copier.addressOf(segment.bytes(), segmentOffsetBytes, segmentPitchBytes, widthBytes, rows);
         long host = Copier.addressOf(staging, stagingOffsetBytes, stagingPitchBytes, widthBytes, rows);
+        long stretchBytes = RowSieve.stretchBytes(segmentPitchBytes, widthBytes, rows);
+        if (direction == Direction.GATHER && rows > 1 && stretchBytes <= RowSieve.MAX_STRETCH_BYTES) {
+            if (!narrowRows.hasRoom()) {
+                finish();
+            }
+            long landing = narrowRows.add(segmentPitchBytes, stagingOffsetBytes, stagingPitchBytes, widthBytes, rows);
+            singleRows.add(landing, vram, stretchBytes);
+            return;
+        }
         if (rows > 1 && segmentPitchBytes <= device.maxPitchBytes()) {
             copy2d(direction, vram, segmentPitchBytes, host, stagingPitchBytes, widthBytes, rows);
             return;
@@ -112,20 +137,33 @@ final class CudaCopier implements Copier {
         device.makeCurrent();
         try {
             copies.run();
-            smallRows.flush();
-            singleRows.submit();
-        } finally {
+            finish();
+        } catch (RuntimeException | Error e) {
             // What a failed transfer left behind must not land with the next one.
             smallRows.discard();
             singleRows.discard();
-            check("cuStreamSynchronize", Cuda.cuStreamSynchronize(stream));
+            narrowRows.discard();
+            synchronize();
+            throw e;
         }
+    }
+
+    private void finish() {
+        smallRows.flush();
+        singleRows.submit();
+        synchronize();
+        narrowRows.sift();
+    }
+
+    private void synchronize() {
+        check("cuStreamSynchronize", Cuda.cuStreamSynchronize(stream));
     }
 
     @Override
     public void close() {
         device.makeCurrent();
         check("cuStreamDestroy", Cuda.cuStreamDestroy_v2(stream));
+        scratch.close();
         if (ownsPinning) {
             check("cuMemHostUnregister", Cuda.cuMemHostUnregister(staging.address()));
         }

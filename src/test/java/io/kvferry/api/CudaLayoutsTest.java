@@ -10,6 +10,10 @@ class CudaLayoutsTest extends AnyLayouts {
     private static TestNode prefill;
     private static TestNode decode;
 
+    CudaLayoutsTest() {
+        super(prefill, decode, "packed");
+    }
+
     @BeforeContainer
     static void start() {
         prefill = new TestNode().loadingInto("cuda:0");
@@ -20,20 +24,5 @@ class CudaLayoutsTest extends AnyLayouts {
     static void stop() {
         decode.close();
         prefill.close();
-    }
-
-    @Override
-    TestNode prefill() {
-        return prefill;
-    }
-
-    @Override
-    TestNode decode() {
-        return decode;
-    }
-
-    @Override
-    String pathOfLargeCells() {
-        return "packed";
     }
 }

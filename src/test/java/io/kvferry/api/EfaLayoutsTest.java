@@ -10,6 +10,10 @@ class EfaLayoutsTest extends AnyLayouts {
     private static TestNode prefill;
     private static TestNode decode;
 
+    EfaLayoutsTest() {
+        super(prefill, decode, "direct");
+    }
+
     @BeforeContainer
     static void start() {
         prefill = TestNode.onEfa().loadingInto("cuda:0");
@@ -20,20 +24,5 @@ class EfaLayoutsTest extends AnyLayouts {
     static void stop() {
         decode.close();
         prefill.close();
-    }
-
-    @Override
-    TestNode prefill() {
-        return prefill;
-    }
-
-    @Override
-    TestNode decode() {
-        return decode;
-    }
-
-    @Override
-    String pathOfLargeCells() {
-        return "direct";
     }
 }

@@ -1,18 +1,7 @@
 package io.kvferry.api;
 
 class TcpLayoutsTest extends AnyLayouts {
-    @Override
-    TestNode prefill() {
-        return TestNode.prefill();
-    }
-
-    @Override
-    TestNode decode() {
-        return TestNode.decode();
-    }
-
-    @Override
-    String pathOfLargeCells() {
-        return "packed";
+    TcpLayoutsTest() {
+        super(TestNode.prefill(), TestNode.decode(), "packed");
     }
 }
