@@ -5,10 +5,11 @@
 
 import ctypes
 
+import numpy
 import pytest
 
 import kvferry
-from support import WAIT_S, get_json
+from support import WAIT_S, eventually, get_json
 from vram import CHUNK_BYTES, Blocks, Cuda, assert_reverses, efa_sidecar, open_dmabufs
 
 BLOCK_BYTES = 48 << 10
@@ -112,6 +113,26 @@ def test_a_pool_grows_in_place_and_registers_only_what_is_new(node, client, cuda
     if shareable or can_reach_bare_dmabufs(cuda):
         source, target = (blocks_in(address, 4) for address in addresses)
         assert_reverses(client, cuda, source, pools[0], target, pools[1], "direct")
+
+
+def test_a_stream_carries_on_into_blocks_that_its_pool_has_gained(client, cuda):
+    address = vmm(cuda, 1)
+    source, target = blocks_in(address, 2), blocks_in(vmm(cuda, 1), 1)
+    pools = [blocks_in(address, 1).attach(client, "source"), target.attach(client, "target")]
+    offer = client.offer(pools[0], [3], complete=False)
+    pull = client.pull(pools[1], [0, 1], offer.source)
+    first = blocks_in(address, 1).fill(cuda, 1)[3]
+    offer.mark_ready(tokens=1)
+    eventually(lambda: pull.refresh() or pull.bytes)
+
+    cuda.back(address, range(1, 2), True)
+    pools[0].grow(source)
+    second = Blocks(address + 80 * BLOCK_BYTES, 1, BLOCK_BYTES).fill(cuda, 2)[0]
+    offer.grow([3, 80])
+    offer.complete()
+
+    assert (pull.wait(WAIT_S), pull.path) == ("done", "direct"), pull.error
+    assert numpy.array_equal(target.read(cuda)[:2], [first, second])
 
 
 def test_a_growth_that_is_refused_costs_the_pool_nothing(client, cuda):

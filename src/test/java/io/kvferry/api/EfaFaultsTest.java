@@ -7,6 +7,7 @@ import io.kvferry.api.TestNode.Answer;
 import io.kvferry.api.TransportTest.Fragment;
 import io.kvferry.fabric.EfaDouble;
 import io.kvferry.fabric.EfaDouble.Fault;
+import io.kvferry.layout.Scenario;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.function.BooleanSupplier;
@@ -18,6 +19,7 @@ import org.junit.jupiter.api.extension.RegisterExtension;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.EnumSource;
+import org.junit.jupiter.params.provider.ValueSource;
 
 /** NICs that fail, in each way that they can, on the double of efa. */
 @Tag("doubles")
@@ -68,6 +70,21 @@ class EfaFaultsTest {
 
         pools.decode.write(pools.targetPool, new byte[pools.target.bytes.length]);
         pools.reverse();
+    }
+
+    @ParameterizedTest
+    @ValueSource(ints = {1, 4096})
+    void streamsOfManyGroupsOutliveANicThatKeepsFailing(int minCellBytes) {
+        TestNode prefill = start();
+        TestNode decode = start();
+        efa.set(1, "fault_after", 5);
+        efa.set(1, "fault", Fault.ERRORS.number);
+
+        for (int seed = 0; seed < 12; seed++) {
+            Rehearsal.play(prefill, decode, new Scenario(seed, minCellBytes));
+        }
+
+        assertThat(efa.count("fault_after")).isZero();
     }
 
     @ParameterizedTest

@@ -5,8 +5,16 @@ import static io.kvferry.api.TestNode.newId;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.kvferry.api.TestNode.Answer;
+import io.kvferry.layout.DensePool;
+import io.kvferry.layout.Format;
+import java.util.ArrayList;
+import java.util.HexFormat;
 import java.util.List;
+import java.util.Map;
+import java.util.Random;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
 
 /** The transport tests on tcp, and those that need to start and stop nodes. */
 class TcpTransportTest extends TransportTest {
@@ -26,6 +34,35 @@ class TcpTransportTest extends TransportTest {
         assertThat(pull.json().path("bytes").asLong()).isEqualTo(10 * 3 * 4 * 2 * 32);
         pools.assertMoved(List.of(7, 3, 9), List.of(12, 0, 5), 0, 10);
         assertThat(pools.stateOf(source, WAIT)).isEqualTo("released");
+    }
+
+    /** The replicas differ here, so that each cell shows where it came from. */
+    @ParameterizedTest
+    @CsvSource({"0, 1, 1 1 2 2", "0, 2, 1 1 1 1", "1, 2, 2 2 2 2"})
+    void replicatedLayersAreSpreadOverTheirHolders(int index, int count, String holders) {
+        Format latent = new Format("m", 4, 1, 1, "x", 1);
+        Map<String, Object> body =
+                TestNode.describe(new DensePool(latent, latent.whole(), 1, 1, "LBHNK", new Random(1)));
+        List<String> sources = new ArrayList<>();
+        for (byte holder = 1; holder <= 2; holder++) {
+            String pool = prefill.allocate(body);
+            prefill.write(pool, new byte[] {holder, holder, holder, holder});
+            sources.add(prefill.sourceOf(Map.of("pool", pool, "blocks", List.of(0))));
+        }
+        String pool = decode.allocate(body);
+
+        decode.pullToEnd(Map.of(
+                "pool",
+                pool,
+                "blocks",
+                List.of(0),
+                "sources",
+                sources,
+                "reader",
+                Map.of("index", index, "count", count)));
+
+        assertThat(HexFormat.ofDelimiter(" ").formatHex(decode.bytesOf(pool)).replace("0", ""))
+                .isEqualTo(holders);
     }
 
     @Test
