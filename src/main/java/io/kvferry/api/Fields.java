@@ -1,5 +1,6 @@
 package io.kvferry.api;
 
+import io.kvferry.layout.PoolLayout;
 import io.kvferry.pool.Code;
 import io.kvferry.pool.Ids;
 import io.kvferry.pool.Problem;
@@ -21,7 +22,8 @@ final class Fields {
     }
 
     /** Keeps their order. */
-    static <T, R> Map<String, R> named(String noun, Map<String, T> entries, Function<T, R> convert) {
+    static <T, R> Map<String, R> named(String noun, int limit, Map<String, T> entries, Function<T, R> convert) {
+        Problem.requireRange("the number of " + noun + "s", entries.size(), 0, limit);
         Map<String, R> converted = new LinkedHashMap<>();
         entries.forEach(
                 (name, entry) -> converted.put(Ids.require("a " + noun + "'s name", name), convert.apply(entry)));
@@ -38,6 +40,6 @@ final class Fields {
             return Map.of(BlockSpec.ONLY_GROUP, new BlockSpec(required("blocks", blocks), firstToken, null));
         }
         Problem.require(blocks == null && firstToken == null, "with groups, blocks and first_token go inside each");
-        return named("group", groups, specOf);
+        return named("group", PoolLayout.MAX_GROUPS, groups, specOf);
     }
 }

@@ -50,7 +50,7 @@ record PoolRequest(
                 return Map.of(PoolLayout.DEFAULT_NAME, new SectionRequest(Fields.required("layout", layout), shard));
             }
             require(layout == null && shard == null, "with sections, layout and shard go inside each");
-            return Fields.named("section", sections, Function.identity());
+            return Fields.named("section", GroupLayout.MAX_SECTIONS, sections, Function.identity());
         }
     }
 
@@ -88,7 +88,10 @@ record PoolRequest(
                     }
                 }));
         Map<String, String> memories = Fields.named(
-                "group", allGroups(), group -> requireNonNullElse(group.memory(), requireNonNullElse(memory, "host")));
+                "group",
+                PoolLayout.MAX_GROUPS,
+                allGroups(),
+                group -> requireNonNullElse(group.memory(), requireNonNullElse(memory, "host")));
         return new Pool.Allocated(memories, orders);
     }
 
@@ -101,7 +104,7 @@ record PoolRequest(
         require(
                 blocks == null && layout == null && shard == null,
                 "with groups, blocks, layout and shard go inside each");
-        return Fields.named("group", groups, Function.identity());
+        return Fields.named("group", PoolLayout.MAX_GROUPS, groups, Function.identity());
     }
 
     private PoolLayout toLayout(Placer placer) {

@@ -63,6 +63,10 @@ class PrefillController {
     @SuppressWarnings("ArrayRecordComponent")
     record GrowthRequest(
             @Schema(description = "All blocks so far") int @Nullable [] blocks,
+
+            @Schema(description = "Only with the first blocks") @Nullable
+            Integer firstToken,
+
             @Schema(description = TOKENS) @Nullable Integer tokens,
 
             @Schema(description = "Those that change") @Nullable
@@ -101,9 +105,10 @@ class PrefillController {
             @RequestBody GrowthRequest request,
             @RequestParam(name = "wait_ms", defaultValue = "0") int waitMs) {
         OfferSpec.Growth growth = new OfferSpec.Growth(
-                request.groups() == null && request.blocks() == null
+                request.groups() == null && request.blocks() == null && request.firstToken() == null
                         ? Map.of()
-                        : Fields.blocks(request.groups(), OfferedBlocks::toSpec, request.blocks(), null),
+                        : Fields.blocks(
+                                request.groups(), OfferedBlocks::toSpec, request.blocks(), request.firstToken()),
                 request.tokens(),
                 request.readyLayers(),
                 request.readyTokens(),

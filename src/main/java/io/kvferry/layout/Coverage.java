@@ -1,6 +1,7 @@
 package io.kvferry.layout;
 
 import java.util.ArrayList;
+import java.util.BitSet;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
@@ -12,21 +13,22 @@ public final class Coverage {
     private static final int MAX_NAMED = 8;
 
     private final List<Shard> sources;
-    private final int readerIndex;
-    private final int readerCount;
+    private final int rivalIndex;
+    private final int rivals;
     private final List<List<Shard>> shares = new ArrayList<>();
     private final List<Shard> missing = new ArrayList<>();
 
-    private Coverage(List<Shard> sources, int readerIndex, int readerCount) {
+    private Coverage(List<Shard> sources, int rivalIndex, int rivals) {
         this.sources = sources;
-        this.readerIndex = readerIndex;
-        this.readerCount = readerCount;
+        this.rivalIndex = rivalIndex;
+        this.rivals = rivals;
         sources.forEach(_ -> shares.add(new ArrayList<>()));
     }
 
     /** Returns each source's share, which may be empty. The target is one of so many readers of these sources. */
     public static List<List<Shard>> divide(Shard target, List<Shard> sources, int readerIndex, int readerCount) {
-        Coverage coverage = new Coverage(sources, readerIndex, readerCount);
+        int rivals = rivalsOf(target, sources, readerCount);
+        Coverage coverage = new Coverage(sources, readerIndex % rivals, rivals);
         Map<List<Integer>, List<Integer>> layersByHolders = new LinkedHashMap<>();
         for (int layer : target.layerIds()) {
             List<Integer> holders = new ArrayList<>();
@@ -44,6 +46,18 @@ public final class Coverage {
                     .formatted(list(coverage.missing), target, sources.isEmpty() ? "none of it" : list(sources)));
         }
         return coverage.shares;
+    }
+
+    /** How many readers want the same cells, if all are as large as the target. Ranks that do are neighbours. */
+    private static int rivalsOf(Shard target, List<Shard> sources, int readerCount) {
+        BitSet layers = new BitSet();
+        BitSet heads = new BitSet();
+        for (Shard source : sources) {
+            source.layerIds().forEach(layers::set);
+            heads.set(source.firstHead(), source.endHead());
+        }
+        long offered = Math.max(1, (long) layers.cardinality() * heads.cardinality());
+        return Math.clamp(readerCount * target.area() / offered, 1, readerCount);
     }
 
     /** All of these sources hold all of these layers. */
@@ -72,15 +86,15 @@ public final class Coverage {
     }
 
     /**
-     * The readers' layers, laid end to end, are dealt to the replicas in equal runs. Every replica then serves as much
+     * The rivals' layers, laid end to end, are dealt to the replicas in equal runs. Every replica then serves as much
      * as any other, and each reader uses as few of them as that allows.
      */
     private void spread(Shard piece, List<Integer> replicas) {
         long layers = piece.layers();
-        long start = readerIndex * layers;
+        long start = rivalIndex * layers;
         for (int i = 0; i < replicas.size(); i++) {
-            int first = (int) Math.clamp(i * layers * readerCount / replicas.size() - start, 0, layers);
-            int end = (int) Math.clamp((i + 1) * layers * readerCount / replicas.size() - start, 0, layers);
+            int first = (int) Math.clamp(i * layers * rivals / replicas.size() - start, 0, layers);
+            int end = (int) Math.clamp((i + 1) * layers * rivals / replicas.size() - start, 0, layers);
             if (first < end) {
                 shares.get(replicas.get(i))
                         .add(new Shard(piece.layerIds().subList(first, end), piece.firstHead(), piece.heads()));

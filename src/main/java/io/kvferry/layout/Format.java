@@ -22,10 +22,6 @@ public record Format(String model, int layers, int kvHeads, int parts, String dt
         requireRange("cell_bytes", cellBytes, 1, 1 << 30);
     }
 
-    public Format(String model, int layers, int kvHeads, int parts, String dtype, int cellBytes) {
-        this(model, layers, kvHeads, parts, dtype, cellBytes, "");
-    }
-
     /** The shard of a rank that holds the whole model. */
     public Shard whole() {
         return Shard.of(0, layers, 0, kvHeads);

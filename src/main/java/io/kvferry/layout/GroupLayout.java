@@ -18,8 +18,10 @@ import java.util.function.Function;
  * @param windowTokens how many of a request's last tokens these layers look at; 0 for all of them
  */
 public record GroupLayout(boolean state, int windowTokens, Map<String, Layout> sections) {
+    public static final int MAX_SECTIONS = 16;
+
     public GroupLayout {
-        requireRange("the number of sections", sections.size(), 1, 16);
+        requireRange("the number of sections", sections.size(), 1, MAX_SECTIONS);
         requireRange("window_tokens", windowTokens, 0, Integer.MAX_VALUE);
         sections = Collections.unmodifiableMap(new LinkedHashMap<>(sections));
         requireAlike("blocks", sections, Layout::blocks);

@@ -11,6 +11,9 @@ public final class Match {
     /** Layers that follow each other in both shards, from these positions on. */
     private record LayerRun(List<Integer> ids, int sourcePosition, int targetPosition) {}
 
+    /** Only views that cut across each other, by layer at one end and by head at the other, come near this. */
+    private static final int MAX_BANDS = 8192;
+
     private final List<Band> bands = new ArrayList<>();
     private final List<Integer> layerIds;
     private final Spans spans;
@@ -29,7 +32,9 @@ public final class Match {
             Axis heads = new Axis(wanted.firstHead(), wanted.heads(), 0);
             for (LayerRun run : runsOf(wanted.layerIds(), source.shard(), target.shard())) {
                 for (View to : target.views()) {
-                    addBands(run, heads, source.views(), to, format.cellBytes());
+                    if (to.heads().sharedWith(heads) > 0) {
+                        addBands(run, heads, source.views(), to, format.cellBytes());
+                    }
                 }
             }
         }
@@ -73,11 +78,18 @@ public final class Match {
                         .ifPresent(bands::add);
             }
         }
+        if (bands.size() > MAX_BANDS) {
+            throw new LayoutException("the two pools' views cut each other into over %s pieces".formatted(MAX_BANDS));
+        }
     }
 
     /** The layers that have a cell in it, rising. */
     public List<Integer> layerIds() {
         return layerIds;
+    }
+
+    public int bandCount() {
+        return bands.size();
     }
 
     public long bytesPerToken() {

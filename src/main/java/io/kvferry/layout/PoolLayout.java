@@ -15,10 +15,19 @@ public record PoolLayout(Map<String, GroupLayout> groups) {
     public static final String DEFAULT_NAME = "kv";
 
     public static final int MAX_GROUPS = 64;
+    private static final int MAX_SECTIONS = 128;
 
     public PoolLayout {
         requireRange("the number of groups", groups.size(), 1, MAX_GROUPS);
         groups = Collections.unmodifiableMap(new LinkedHashMap<>(groups));
+        requireRange("the number of a pool's sections", sectionsOf(groups).count(), 1, MAX_SECTIONS);
+        if (sectionsOf(groups)
+                        .map(layout -> layout.format().layers())
+                        .distinct()
+                        .count()
+                > 1) {
+            throw new LayoutException("layout.layers is the whole model's, so it must be the same in all groups");
+        }
         long views =
                 sectionsOf(groups).mapToLong(layout -> layout.views().size()).sum();
         requireRange("the number of a pool's views", views, 1, Layout.MAX_VIEWS);
@@ -36,10 +45,7 @@ public record PoolLayout(Map<String, GroupLayout> groups) {
     }
 
     public int modelLayers() {
-        return sectionsOf(groups)
-                .mapToInt(layout -> layout.format().layers())
-                .max()
-                .orElseThrow();
+        return sectionsOf(groups).findFirst().orElseThrow().format().layers();
     }
 
     private static Stream<Layout> sectionsOf(Map<String, GroupLayout> groups) {

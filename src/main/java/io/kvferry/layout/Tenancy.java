@@ -81,8 +81,13 @@ public record Tenancy(String landlord, int landlordBlocks) {
                 && (coarse.view().blockStrideBytes() != ratio * fine.view().blockStrideBytes()
                         || coarse.blocks(0, 1).overlaps(fine.blocks(ratio, ratio * blocks))
                         || coarse.blocks(1, blocks).overlaps(fine.blocks(0, ratio)))) {
-            throw new LayoutException("their blocks do not line up, with strides of %s and %s bytes"
-                    .formatted(coarse.view().blockStrideBytes(), fine.view().blockStrideBytes()));
+            throw new LayoutException(
+                    "their blocks do not line up: %s of %s bytes should span the same pages as %s of %s"
+                            .formatted(
+                                    blocks,
+                                    coarse.view().blockStrideBytes(),
+                                    ratio * blocks,
+                                    fine.view().blockStrideBytes()));
         }
     }
 

@@ -7,5 +7,6 @@ import java.util.function.Function;
  *
  * @param path as a pull shows it
  * @param reason why that is not the direct path; empty if it is
+ * @param chunkBytes of the plan, should it be packed now or later
  */
-public record Course(String path, String reason, Function<Flow.Listener, Flow> starter) {}
+public record Course(String path, String reason, int chunkBytes, Function<Flow.Listener, Flow> starter) {}

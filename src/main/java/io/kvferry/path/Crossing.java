@@ -59,14 +59,15 @@ public final class Crossing {
     }
 
     /** A small slice, such as a stream's last layer, needs small chunks for its stages and its lanes to overlap. */
-    public int chunkBytesFor(Match match, Slice slice) {
+    private int chunkBytesFor(Match match, Slice slice) {
         return (int) Math.min(maxChunkBytes(), Math.max(MIN_CHUNK_BYTES, match.sizeBytesOf(slice) / FEW_CHUNKS));
     }
 
     /** Takes the direct path where both ends can, unless the fragments are small and both can pack. */
     public Course choose(Want want) {
-        Supplier<Cargo> cargo = () -> new Cargo(
-                new Plan(want.match(), want.slice(), chunkBytesFor(want.match(), want.slice())), target, want.blocks());
+        int chunkBytes = chunkBytesFor(want.match(), want.slice());
+        Supplier<Cargo> cargo =
+                () -> new Cargo(new Plan(want.match(), want.slice(), chunkBytes), target, want.blocks());
         if (!obstacle.isEmpty()) {
             return packed(cargo.get(), obstacle);
         }
@@ -81,11 +82,15 @@ public final class Crossing {
         List<DirectFlow.Remote> remotes = remotes();
         if (maxChunkBytes() == 0) {
             return new Course(
-                    "direct", "", listener -> direct.read(fragments, target, remotes, introduced, listener, null));
+                    "direct",
+                    "",
+                    chunkBytes,
+                    listener -> direct.read(fragments, target, remotes, introduced, listener, null));
         }
         return new Course(
                 "direct",
                 "",
+                chunkBytes,
                 listener -> new FallbackFlow(
                         listener,
                         fallback -> direct.read(fragments, target, remotes, introduced, listener, fallback),
@@ -93,7 +98,11 @@ public final class Crossing {
     }
 
     private Course packed(Cargo cargo, String reason) {
-        return new Course("packed", reason, listener -> transport.packed().receive(cargo, listener));
+        return new Course(
+                "packed",
+                reason,
+                cargo.plan().chunkBytes(),
+                listener -> transport.packed().receive(cargo, listener));
     }
 
     private List<DirectFlow.Remote> remotes() {

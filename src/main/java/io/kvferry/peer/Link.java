@@ -20,6 +20,8 @@ public final class Link {
     /** Silence is counted in beats and not on the clock, so that a pause of this process blames no peer. */
     private static final int MAX_SILENT_BEATS = 10;
 
+    private static final String TOO_LARGE = "too_large";
+
     private enum State {
         SHAKING_HANDS,
         UP,
@@ -29,6 +31,7 @@ public final class Link {
     private final String peerName;
     private final Handshake handshake;
     private final Handler handler;
+    private final ScheduledExecutorService conductor;
     private final Wire wire;
     private final Future<?> heartbeat;
     private final List<Message> awaitingHandshake = new ArrayList<>();
@@ -44,6 +47,7 @@ public final class Link {
         this.peerName = peerName;
         this.handshake = handshake;
         this.handler = handler;
+        this.conductor = conductor;
         this.wire = connect.apply(new Wire.Listener() {
             @Override
             public void onFrame(byte[] frame) {
@@ -100,7 +104,23 @@ public final class Link {
     }
 
     private void transmit(Message message) {
-        wire.send(Codec.encode(message));
+        byte[] frame = Codec.encode(message);
+        if (frame.length <= Wire.MAX_FRAME_BYTES) {
+            wire.send(frame);
+            return;
+        }
+        // The peer would close the link on it, and so fail every other exchange too.
+        String detail = "the two pools' layouts need a message of %s bytes, and the limit is %s"
+                .formatted(frame.length, Wire.MAX_FRAME_BYTES);
+        if (message instanceof Message.Request request) {
+            conductor.execute(() -> {
+                if (isUp()) {
+                    handler.onMessage(this, new Message.Refused(request.exchange(), TOO_LARGE, detail));
+                }
+            });
+        } else if (message instanceof Message.Reply reply) {
+            transmit(new Message.Refused(reply.exchange(), TOO_LARGE, detail));
+        }
     }
 
     private void onMessage(Message message) {

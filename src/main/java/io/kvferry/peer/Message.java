@@ -72,7 +72,7 @@ public sealed interface Message {
      * @param newBlocks for the direct path, the ids that the reader has not been told yet
      */
     @SuppressWarnings("ArrayRecordComponent") // There can be half a million, and these are never compared.
-    record Holding(TokenRange tokens, int blocks, int[] newBlocks, Reach reach) {}
+    record Holding(TokenRange tokens, Readiness ready, int blocks, int[] newBlocks, Reach reach) {}
 
     sealed interface Request extends Message {
         long exchange();
@@ -130,12 +130,7 @@ public sealed interface Message {
      * @param pool only for a reader that does not have this revision
      */
     record Offered(
-            long exchange,
-            Optional<Sketch> pool,
-            boolean knowsTarget,
-            Map<String, Holding> groups,
-            Readiness ready,
-            boolean complete)
+            long exchange, Optional<Sketch> pool, boolean knowsTarget, Map<String, Holding> groups, boolean complete)
             implements Reply {}
 
     record Introduced(long exchange, String group, String endpoint) implements Reply {}

@@ -14,7 +14,6 @@ final class Haul implements Flow.Listener {
 
     final Strand strand;
     final Slice slice;
-    final int chunkBytes;
 
     private final Leg leg;
     private final Course course;
@@ -23,11 +22,10 @@ final class Haul implements Flow.Listener {
     private @Nullable Flow flow;
     private boolean isStopped;
 
-    Haul(Leg leg, Strand strand, Slice slice, int chunkBytes, Course course) {
+    Haul(Leg leg, Strand strand, Slice slice, Course course) {
         this.leg = leg;
         this.strand = strand;
         this.slice = slice;
-        this.chunkBytes = chunkBytes;
         this.course = course;
         way = new Way(course.path(), course.reason());
     }
@@ -79,6 +77,10 @@ final class Haul implements Flow.Listener {
     CompletableFuture<Void> stop() {
         isStopped = true;
         return flow == null ? CompletableFuture.completedFuture(null) : flow.stop();
+    }
+
+    int chunkBytes() {
+        return course.chunkBytes();
     }
 
     int number() {

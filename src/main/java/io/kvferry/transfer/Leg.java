@@ -33,7 +33,12 @@ final class Leg implements Exchange.Listener {
     }
 
     interface Observer {
-        void onProgress();
+        /** The source has made its offer, or added to it. */
+        void onNews(Leg leg);
+
+        void onLanded(Leg leg, Strand strand);
+
+        void onSettled();
 
         /** On a path's thread. */
         void onFirstBytes();
@@ -88,16 +93,16 @@ final class Leg implements Exchange.Listener {
     /** This source is to supply these cells of a section. */
     Strand take(Need need, String section, List<Shard> share) {
         kit.transport().requireSameProvider(tidings().pool());
+        Partners.Pair pair =
+                new Partners.Pair(source.offer().poolAddress(), pool.address(), need.name(), section, share);
         Match match = kit.partners()
-                .matches
-                .computeIfAbsent(
-                        new Partners.Pair(source.offer().poolAddress(), pool.address(), need.name(), section, share),
-                        _ -> new Match(
-                                tidings().layoutOf(need.name()).section(section),
-                                need.group().layout().section(section),
-                                share));
+                .matchOf(pair, tidings().layoutOf(need.name()), need.group().layout());
         strands.add(new Strand(this, need, section, share, match));
         return strands.getLast();
+    }
+
+    List<Strand> strands() {
+        return strands;
     }
 
     /** Returns the haul's number. */
@@ -117,7 +122,7 @@ final class Leg implements Exchange.Listener {
                 strand.section,
                 strand.share,
                 haul.slice,
-                haul.chunkBytes,
+                haul.chunkBytes(),
                 grant));
         sourceKnowsPool = true;
     }
@@ -138,7 +143,7 @@ final class Leg implements Exchange.Listener {
     void onLanded(Haul haul) {
         retire(haul);
         haul.strand.onLanded(haul);
-        observer.onProgress();
+        observer.onLanded(this, haul.strand);
     }
 
     private void retire(Haul haul) {
@@ -148,7 +153,7 @@ final class Leg implements Exchange.Listener {
 
     /** A source that gave no byte has nothing to confirm. */
     void concludeIfWhole() {
-        if (step == Step.FOLLOWING && strands.stream().allMatch(Strand::isWhole)) {
+        if (step == Step.FOLLOWING && hauls.isEmpty() && strands.stream().allMatch(Strand::isWhole)) {
             if (haulsStarted == 0) {
                 settle();
             } else {
@@ -171,7 +176,7 @@ final class Leg implements Exchange.Listener {
             case Message.Agreed _
             when step == Step.CONFIRMING || step == Step.DECLINING -> {
                 settle();
-                observer.onProgress();
+                observer.onSettled();
             }
             default -> fail(new Failure(Code.PEER_REJECTED, "the source answered out of turn"));
         }
@@ -188,7 +193,7 @@ final class Leg implements Exchange.Listener {
                 .ifPresent(sketch -> kit.partners().sources.put(source.offer().poolAddress(), sketch));
         sourceKnowsPool |= news.knowsTarget();
         step = Step.FOLLOWING;
-        observer.onProgress();
+        observer.onNews(this);
     }
 
     @Override

@@ -6,6 +6,7 @@ final class Limits {
     static final int MAX_PULL_SOURCES = 256;
     static final int MAX_RENEWAL_SOURCES = 4096;
     static final int MAX_READERS = 4096;
+    static final int MAX_MARKS = 64;
     static final int MAX_LIVE = 16_384;
     static final int MAX_RECORDS = 1_000_000;
     static final int MAX_EVENTS_IN_BATCH = 4096;

@@ -26,13 +26,14 @@ import java.util.TreeSet;
 record Need(String name, Group group, BlockTable blocks, Optional<Initiators> initiators) {
     /** Gives each wanted cell to exactly one source. */
     List<Strand> divide(List<Leg> legs, Reader reader) {
-        List<Leg> holders = holdersAmong(legs);
-        if (holders.isEmpty()) {
+        if (legs.stream().noneMatch(leg -> leg.tidings().has(name))) {
             TreeSet<String> offered = new TreeSet<>();
             legs.forEach(leg -> offered.addAll(leg.tidings().pool().groups().keySet()));
             throw new Problem(
                     Code.LAYOUT_MISMATCH, "this pool has a group %s, and the sources only %s".formatted(name, offered));
         }
+        List<Leg> holders = holdersAmong(legs);
+        require(!holders.isEmpty(), "no source offers any blocks");
         GroupLayout own = group.layout();
         return Problem.unlessFitting(Code.LAYOUT_MISMATCH, () -> {
             List<GroupLayout> theirs = holders.stream()
@@ -57,8 +58,13 @@ record Need(String name, Group group, BlockTable blocks, Optional<Initiators> in
         });
     }
 
+    /** A source that has left the group out does not count, unless it was counted on before that was known. */
     private List<Leg> holdersAmong(List<Leg> legs) {
-        return legs.stream().filter(leg -> leg.tidings().has(name)).toList();
+        return legs.stream()
+                .filter(leg -> leg.tidings().has(name))
+                .filter(leg -> !leg.tidings().leavesOut(name)
+                        || leg.strands().stream().anyMatch(strand -> strand.need.name.equals(name)))
+                .toList();
     }
 
     /** Returns the tokens that all of the offers give, as far as is known. Refuses what no growth can mend. */

@@ -5,6 +5,7 @@ import io.kvferry.pool.BlockHolds.Holder;
 import io.kvferry.pool.Pool;
 import io.kvferry.transfer.OfferStatus.OfferedGroup;
 import java.util.LinkedHashMap;
+import java.util.List;
 import java.util.Map;
 import java.util.concurrent.Future;
 import org.jspecify.annotations.Nullable;
@@ -124,9 +125,13 @@ final class Offer implements Transfer<OfferStatus> {
         Map<String, OfferedGroup> groups = new LinkedHashMap<>();
         stock.lots().forEach((name, lot) -> {
             boolean isState = pool.group(name).layout().state();
+            List<OfferStatus.Ready> ready = stock.complete()
+                    ? null
+                    : lot.ready().marks().stream().map(OfferStatus.Ready::of).toList();
             groups.put(
                     name,
-                    new OfferedGroup(lot.blocks().size(), isState ? null : lot.first(), isState ? null : lot.end()));
+                    new OfferedGroup(
+                            lot.blocks().size(), isState ? null : lot.first(), isState ? null : lot.end(), ready));
         });
         OfferedGroup only = groups.size() == 1 ? groups.get(pool.onlyGroup()) : null;
         return new OfferStatus(
@@ -138,11 +143,7 @@ final class Offer implements Transfer<OfferStatus> {
                 only == null ? null : only.tokens(),
                 only == null ? groups : null,
                 stock.complete(),
-                stock.complete()
-                        ? null
-                        : stock.ready().marks().stream()
-                                .map(OfferStatus.Ready::of)
-                                .toList(),
+                only == null ? null : only.ready(),
                 state == State.HELD ? Math.max(0, deadlineMs - timeline.nowMs()) : null,
                 cause);
     }

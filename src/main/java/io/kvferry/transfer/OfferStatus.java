@@ -8,7 +8,7 @@ import org.jspecify.annotations.Nullable;
 /**
  * An offer as callers see it. One that was cancelled before it was made has only an id and a state.
  *
- * @param groups in place of {@code firstToken} and {@code tokens}, where its pool has several
+ * @param groups in place of {@code firstToken}, {@code tokens} and {@code ready}, where its pool has several
  * @param ready while it is incomplete, what may move
  */
 public record OfferStatus(
@@ -28,7 +28,8 @@ public record OfferStatus(
     public record OfferedGroup(
             int blocks,
             @Nullable Integer firstToken,
-            @Nullable Integer tokens) {}
+            @Nullable Integer tokens,
+            @Nullable List<Ready> ready) {}
 
     /** A bound that is left out means all. */
     public record Ready(@Nullable Integer layers, @Nullable Integer tokens) {

@@ -85,12 +85,39 @@ final class Pull implements Transfer<PullStatus>, Leg.Observer {
         legs.forEach(needs.isEmpty() ? leg -> leg.decline(reader) : leg -> leg.open(needs));
     }
 
+    /** Nothing moves unless all that is known so far fits. */
     @Override
-    public void onProgress() {
-        try {
-            if (!needs.isEmpty() && legs.stream().noneMatch(leg -> leg.step() == Leg.Step.OPENING)) {
-                advance();
+    public void onNews(Leg leg) {
+        if (legs.stream().anyMatch(other -> other.step() == Leg.Step.OPENING)) {
+            return;
+        }
+        proceed(() -> {
+            boolean isFirst = strands.isEmpty();
+            if (isFirst) {
+                needs.forEach(need -> strands.addAll(pool.within(need.name(), () -> need.divide(legs, reader))));
             }
+            needs.forEach(need -> ranges.put(need, pool.within(need.name(), () -> need.rangeIn(legs))));
+            advance(isFirst ? strands : leg.strands());
+            (isFirst ? legs : List.of(leg)).forEach(Leg::concludeIfWhole);
+        });
+    }
+
+    @Override
+    public void onLanded(Leg leg, Strand strand) {
+        proceed(() -> {
+            advance(List.of(strand));
+            leg.concludeIfWhole();
+        });
+    }
+
+    @Override
+    public void onSettled() {
+        proceed(() -> {});
+    }
+
+    private void proceed(Runnable step) {
+        try {
+            step.run();
             if (legs.stream().allMatch(leg -> leg.step() == Leg.Step.SETTLED)) {
                 end(State.DONE, null);
             }
@@ -99,18 +126,12 @@ final class Pull implements Transfer<PullStatus>, Leg.Observer {
         }
     }
 
-    /** Nothing moves unless all that is known so far fits. */
-    private void advance() {
-        if (strands.isEmpty()) {
-            needs.forEach(need -> strands.addAll(pool.within(need.name(), () -> need.divide(legs, reader))));
-        }
-        needs.forEach(need -> ranges.put(need, pool.within(need.name(), () -> need.rangeIn(legs))));
+    private void advance(List<Strand> some) {
         List<Haul> planned = new ArrayList<>();
-        for (Strand strand : strands) {
+        for (Strand strand : some) {
             planned.addAll(pool.within(strand.need.name(), () -> strand.planNext(kit.transport())));
         }
         planned.forEach(Haul::start);
-        legs.forEach(Leg::concludeIfWhole);
     }
 
     @Override

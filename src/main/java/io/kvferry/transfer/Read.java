@@ -101,13 +101,15 @@ final class Read {
                 newBlocks = lot.blocks().idsFrom(toldBlocks.getOrDefault(name, 0));
                 toldBlocks.put(name, lot.blocks().size());
             }
-            holdings.put(name, new Holding(lot.certainTokens(), lot.blocks().size(), newBlocks, reach));
+            holdings.put(
+                    name,
+                    new Holding(lot.certainTokens(), lot.ready(), lot.blocks().size(), newBlocks, reach));
         });
         Optional<Message.Sketch> sketch = toldRevision == pool.revision()
                 ? Optional.empty()
                 : Optional.of(kit.transport().sketchOf(pool));
         toldRevision = pool.revision();
-        link.send(new Message.Offered(exchange(), sketch, target != null, holdings, stock.ready(), stock.complete()));
+        link.send(new Message.Offered(exchange(), sketch, target != null, holdings, stock.complete()));
     }
 
     void introduce(Message.Introduce newcomer) {
@@ -129,34 +131,21 @@ final class Read {
             throw new Problem(Code.PEER_REJECTED, "chunks were asked for out of turn");
         }
         Group group = offer.pool().group(order.group());
-        Layout section = group.layout().section(order.section());
+        Lot lot = offer.stock().lot(order.group());
         Problem.requireRange("the chunk size asked for", order.chunkBytes(), 1, Transport.maxChunkBytes(group));
-        requireReady(offer.stock(), order.group(), group, section, order.slice());
-        Match match = kit.partners()
-                .matches
-                .computeIfAbsent(
-                        new Partners.Pair(
-                                ref().poolAddress(),
-                                request.targetPool(),
-                                order.group(),
-                                order.section(),
-                                order.share()),
-                        _ -> new Match(section, known.group(order.group()).section(order.section()), order.share()));
-        Cargo cargo = new Cargo(
-                new Plan(match, order.slice(), order.chunkBytes()),
-                group,
-                offer.stock().lot(order.group()).blocks());
+        requireReady(lot, group.layout().section(order.section()), order.slice());
+        Partners.Pair pair = new Partners.Pair(
+                ref().poolAddress(), request.targetPool(), order.group(), order.section(), order.share());
+        Match match = kit.partners().matchOf(pair, group.layout(), known.group(order.group()));
+        Cargo cargo = new Cargo(new Plan(match, order.slice(), order.chunkBytes()), group, lot.blocks());
         stop(flowsByHaul.headMap(order.oldestHaul()));
         stop(flowsByHaul.subMap(order.haul(), true, order.haul(), true));
         flowsByHaul.put(order.haul(), kit.transport().packed().send(cargo, order.grant(), listener));
     }
 
-    private static void requireReady(Stock stock, String name, Group group, Layout section, Slice slice) {
-        Stock.Lot lot = stock.lot(name);
+    private static void requireReady(Lot lot, Layout section, Slice slice) {
         int first = lot.first() / section.tokensPerCell();
-        int end = group.layout().state() && !stock.complete()
-                ? first
-                : stock.ready().cellsOf(slice.endLayer() - 1, lot.certainEnd(), section);
+        int end = lot.ready().cellsOf(slice.endLayer() - 1, lot.certainEnd(), section);
         if (slice.tokens().first() < first || slice.tokens().end() > end) {
             throw new Problem(Code.PEER_REJECTED, "chunks were asked for that are not ready, or not in the offer");
         }

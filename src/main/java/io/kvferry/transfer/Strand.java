@@ -14,9 +14,9 @@ import io.kvferry.peer.Message.Holding;
 import io.kvferry.pool.Code;
 import io.kvferry.pool.Problem;
 import java.util.ArrayList;
-import java.util.LinkedHashSet;
+import java.util.LinkedHashMap;
 import java.util.List;
-import java.util.Set;
+import java.util.Map;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
@@ -37,7 +37,9 @@ final class Strand {
     private final int[] askedEnds;
 
     private final List<Haul> hauls = new ArrayList<>();
-    private final Set<Haul.Way> waysTaken = new LinkedHashSet<>();
+    /** The first landed haul of each path. */
+    private final Map<String, Haul.Way> waysTaken = new LinkedHashMap<>();
+
     private long landedBytes;
     private @Nullable BlockTable sourceBlocks;
 
@@ -64,7 +66,7 @@ final class Strand {
         for (Slice slice : hauls.size() < HAULS_AT_ONCE ? takeReadySlices() : List.<Slice>of()) {
             Crossing.Want want =
                     new Crossing.Want(match, slice, need.blocks(), maxBytes -> fragmentsOf(slice, maxBytes));
-            planned.add(new Haul(leg, this, slice, crossing.chunkBytesFor(match, slice), crossing.choose(want)));
+            planned.add(new Haul(leg, this, slice, crossing.choose(want)));
         }
         hauls.addAll(planned);
         return planned;
@@ -73,16 +75,12 @@ final class Strand {
     /** Neighbouring layers that lack the same cells are one slice. */
     private List<Slice> takeReadySlices() {
         List<Slice> slices = new ArrayList<>();
-        Tidings tidings = leg.tidings();
-        if (holding().blocks() == 0 || (need.group().layout().state() && !tidings.isComplete())) {
-            return slices;
-        }
         int firstCell = firstCell();
         int endToken = holding().tokens().end();
         List<Integer> ids = match.layerIds();
         for (int i = 0; i < ids.size(); i++) {
             int first = Math.max(firstCell, askedEnds[i]);
-            int end = tidings.latest().ready().cellsOf(ids.get(i), endToken, layout);
+            int end = holding().ready().cellsOf(ids.get(i), endToken, layout);
             if (first < end) {
                 TokenRange cells = new TokenRange(first, end);
                 boolean joinsLast = !slices.isEmpty()
@@ -119,9 +117,7 @@ final class Strand {
     void onLanded(Haul haul) {
         hauls.remove(haul);
         landedBytes += haul.copiedBytes();
-        if (waysTaken.stream().noneMatch(way -> way.path().equals(haul.way().path()))) {
-            waysTaken.add(haul.way());
-        }
+        waysTaken.putIfAbsent(haul.way().path(), haul.way());
     }
 
     /** Counts the bytes, so that it does not rest on the same reasoning as the slices do. */
@@ -140,6 +136,6 @@ final class Strand {
     }
 
     Stream<Haul.Way> ways() {
-        return Stream.concat(waysTaken.stream(), hauls.stream().map(Haul::way));
+        return Stream.concat(waysTaken.values().stream(), hauls.stream().map(Haul::way));
     }
 }

@@ -42,6 +42,10 @@ record Tidings(Sketch pool, Offered latest, Map<String, int[]> blockIds) {
         return pool.groups().containsKey(group);
     }
 
+    boolean leavesOut(String group) {
+        return isComplete() && holdingOf(group).blocks() == 0;
+    }
+
     GroupSketch sketchOf(String group) {
         return Objects.requireNonNull(pool.groups().get(group));
     }

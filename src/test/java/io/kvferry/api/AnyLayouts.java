@@ -32,7 +32,7 @@ abstract class AnyLayouts {
     /** Far more of these than a GPU's copier can sift at once. */
     @Example
     void oneHeadOfEightComesOutOfEachTokenMajorPage() {
-        Format format = new Format("m", 1, 8, 1, "x", 256);
+        Format format = new Format("m", 1, 8, 1, "x", 256, "");
         DensePool source = new DensePool(format, format.whole(), 600, 16, "LBNHK", new Random(1));
         DensePool target = new DensePool(format, Shard.of(0, 1, 5, 1), 600, 16, "LBNHK", new Random(2));
         List<Integer> blocks = IntStream.range(0, 600).boxed().toList().reversed();

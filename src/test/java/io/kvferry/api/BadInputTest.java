@@ -61,6 +61,7 @@ class BadInputTest {
             {"pool": POOL, "blocks": [1], "complete": 0}        | invalid_request | complete must be true or false
             {"pool": POOL, "blocks": [1], "leaseMs": 5}         | invalid_request | leaseMs is not a known field
             {"pool": POOL, "blocks": []}                        | invalid_blocks  | at least one
+            {"pool": POOL, "blocks": [], "tokens": 5, "complete": false} | invalid_blocks | too few blocks
             {"pool": POOL, "blocks": [16]}                      | invalid_blocks  | is 16, but must be from 0 to 15
             {"pool": POOL, "blocks": [-1]}                      | invalid_blocks  | is -1
             {"pool": POOL, "blocks": [3, 1, 3]}                 | invalid_blocks  | block 3 is listed twice

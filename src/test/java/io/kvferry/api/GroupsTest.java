@@ -96,7 +96,7 @@ class GroupsTest {
 
     @ParameterizedTest
     @CsvSource(delimiter = '|', textBlock = """
-            /groups/mamba/blocks       | []     | range_mismatch | group mamba: sources[0] offers no blocks
+            /groups/mamba/blocks       | []     | range_mismatch | group mamba: no source offers any blocks
             /groups/mamba/blocks       | [2, 3] | range_mismatch | sources[0] offers 2 blocks of it and this pull has 1
             /groups/window/first_token | 8      | range_mismatch | the last 5 tokens, but sources[0] holds only tokens 8 to 11
             /groups/full/first_token   | 4      | range_mismatch | group full: first_token is 0, but sources[0] holds tokens 4 to 11
@@ -122,6 +122,47 @@ class GroupsTest {
         move().assertProblem(400, code, detail);
 
         assertThat(decode.delete("/v1/pools/" + targetPool).status()).isEqualTo(204);
+    }
+
+    @Test
+    void aSourceThatLeavesAGroupOutIsNotAskedForIt() {
+        move();
+        String whole = prefill.sourceOf(offer);
+        set(offer, "/groups/mamba/blocks", "[]");
+        pull.putArray("sources").add(whole).add(prefill.sourceOf(offer));
+
+        assertThat(decode.pullToEnd(pull).text("/groups/mamba/bytes")).isEqualTo("128");
+    }
+
+    @Test
+    void aGroupKeepsItsOwnEndOrTakesTheOffersWhenItsBlocksCome() {
+        set(offer, "/complete", "false");
+        set(offer, "/groups/window/blocks", "[]");
+        set(offer, "/groups/tiles/tokens", "9");
+        String path = TestNode.offerPath(prefill.sourceOf(offer.put("pool", prefill.allocate(asMap(sourceBody)))));
+
+        Answer later = prefill.call("PATCH", path, """
+                {"groups": {"full": {"blocks": [0, 1, 2]}, "window": {"blocks": [0, 1, 2], "first_token": 6}}}""");
+        Answer longer = prefill.call("PATCH", path, Map.of("tokens", 12));
+
+        assertThat(later.json().findValuesAsString("tokens")).containsExactly("11", "11", "9");
+        assertThat(longer.json().findValuesAsString("tokens")).containsExactly("12", "12", "9");
+    }
+
+    @Test
+    void aMarkDoesNotReachWhatAGroupGainsLater() {
+        set(offer, "/complete", "false");
+        set(offer, "/ready_tokens", "11");
+        set(offer, "/groups/window/blocks", "[]");
+        set(offer, "/groups/tiles", "{\"blocks\": [0], \"tokens\": 4}");
+        String path = TestNode.offerPath(prefill.sourceOf(offer.put("pool", prefill.allocate(asMap(sourceBody)))));
+
+        Answer grown = prefill.call("PATCH", path, """
+                {"groups": {"tiles": {"blocks": [0, 1, 2]}, "window": {"blocks": [0, 1, 2], "first_token": 6}}}""");
+
+        assertThat(grown.json().findValues("ready"))
+                .map(JsonNode::toString)
+                .containsExactly("[{\"tokens\":11}]", "[]", "[{\"tokens\":4}]", "[]");
     }
 
     @Test
@@ -161,7 +202,8 @@ class GroupsTest {
             /groups/tiles/layout/views | [{"block_stride_bytes": 63}] | invalid_layout | group tiles: a view's cells overlap
             /groups/tiles/layout/views | [{"block_stride_bytes": 64, "segment": 1}] | invalid_request | only an engine's views
             /groups/tiles/layout/views | [{"block_stride_bytes": 64, "layers": {"first": 0}}] | invalid_layout | view 0: layer 0 is not in the shard
-            /groups/tiles/layout/parts | 2 | invalid_layout | a stride of 0 bytes
+            /groups/tiles/layout/parts | 2 | invalid_layout | its part stride is 0 bytes
+            /groups/tiles/layout/layers | 6 | invalid_layout | must be the same in all groups
             /groups/tiles/memory | "tape" | invalid_request | memory is 'tape'
             /groups/a b | {"blocks": 1} | invalid_request | a group's name must be
             """)

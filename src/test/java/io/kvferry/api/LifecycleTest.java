@@ -193,7 +193,7 @@ class LifecycleTest {
 
     @Test
     void sourcesThatDoNotFitFailBeforeAByteMoves() {
-        Format other = new Format("other", 3, 4, 2, "bf16", 32);
+        Format other = new Format("other", 3, 4, 2, "bf16", 32, "");
         String half = offerFrom(TwoPools.FORMAT, Shard.of(0, 3, 0, 2));
         String late = pools.offer(List.of(1), "first_token", 4);
 

@@ -91,6 +91,16 @@ class StreamingTest {
     }
 
     @Test
+    void anOfferWithNoBlocksGetsItsFirstTokenWithThemAndNoEarlierMark() {
+        String path = TestNode.offerPath(pools.offer(List.of(), "complete", false, "ready_layers", 3));
+
+        Answer grown = pools.prefill.call("PATCH", path, Map.of("blocks", List.of(9), "first_token", 8));
+
+        assertThat(grown.text("/first_token") + " to " + grown.text("/tokens")).isEqualTo("8 to 12");
+        assertThat(grown.json().path("ready")).isEmpty();
+    }
+
+    @Test
     void aFailedPullCanBeTriedAgainInMidStream() {
         patch("ready_layers", 2);
         pools.pull(List.of(4, 5, 6), source, "timeout_ms", 1).assertFailed("timeout", "still waiting");

@@ -40,7 +40,7 @@ class TcpTransportTest extends TransportTest {
     @ParameterizedTest
     @CsvSource({"0, 1, 1 1 2 2", "0, 2, 1 1 1 1", "1, 2, 2 2 2 2"})
     void replicatedLayersAreSpreadOverTheirHolders(int index, int count, String holders) {
-        Format latent = new Format("m", 4, 1, 1, "x", 1);
+        Format latent = new Format("m", 4, 1, 1, "x", 1, "");
         Map<String, Object> body =
                 TestNode.describe(new DensePool(latent, latent.whole(), 1, 1, "LBHNK", new Random(1)));
         List<String> sources = new ArrayList<>();

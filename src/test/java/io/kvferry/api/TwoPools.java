@@ -14,7 +14,7 @@ import java.util.stream.IntStream;
 
 /** A pool of noise on each of two nodes, by default with 16 blocks of 4 tokens. */
 final class TwoPools {
-    static final Format FORMAT = new Format("test", 3, 4, 2, "bf16", 32);
+    static final Format FORMAT = new Format("test", 3, 4, 2, "bf16", 32, "");
 
     final TestNode prefill;
     final TestNode decode;
@@ -42,7 +42,7 @@ final class TwoPools {
 
     /** Pools in which each block is one fragment. */
     static TwoPools ofFragments(TestNode prefill, TestNode decode, int count, int sizeBytes) {
-        return new TwoPools(prefill, decode, new Format("test", 1, 1, 1, "x", sizeBytes), count, 1);
+        return new TwoPools(prefill, decode, new Format("test", 1, 1, 1, "x", sizeBytes, ""), count, 1);
     }
 
     List<Integer> all() {

@@ -6,10 +6,13 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import java.util.Arrays;
 import java.util.Collections;
 import java.util.List;
+import java.util.stream.IntStream;
 import net.jqwik.api.ForAll;
 import net.jqwik.api.Property;
 import net.jqwik.api.constraints.IntRange;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
 
 class CoverageTest {
     @Property(tries = 300, seed = "4")
@@ -34,6 +37,27 @@ class CoverageTest {
         assertThat(Arrays.stream(served).max().orElseThrow()
                         - Arrays.stream(served).min().orElseThrow())
                 .isLessThanOrEqualTo(1);
+    }
+
+    /** Two heads, on four or eight ranks at each end. */
+    @ParameterizedTest
+    @CsvSource({"4, 4", "8, 4", "4, 8", "8, 2"})
+    void readersOfDifferentHeadsStillLoadAllRanksEqually(int prefillRanks, int decodeRanks) {
+        List<Shard> sources = IntStream.range(0, prefillRanks)
+                .mapToObj(rank -> Shard.of(0, 80, 2 * rank / prefillRanks, 1))
+                .toList();
+        long[] served = new long[prefillRanks];
+
+        for (int reader = 0; reader < decodeRanks; reader++) {
+            Shard target = Shard.of(0, 80, 2 * reader / decodeRanks, 1);
+            List<List<Shard>> shares = Coverage.divide(target, sources, reader, decodeRanks);
+            Arrays.setAll(
+                    served,
+                    i -> served[i]
+                            + shares.get(i).stream().mapToLong(Shard::area).sum());
+        }
+
+        assertThat(served).containsOnly(80L * decodeRanks / prefillRanks);
     }
 
     @Test

@@ -8,6 +8,7 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Random;
+import net.jqwik.api.Example;
 import net.jqwik.api.ForAll;
 import net.jqwik.api.Property;
 import net.jqwik.api.statistics.Statistics;
@@ -66,9 +67,35 @@ class FootprintTest {
         });
     }
 
+    @Property(tries = 3000, seed = "4")
+    void longViewsWithUnequalStridesOverlapExactlyWhenTheyShareAByte(@ForAll long seed) {
+        Random random = new Random(seed);
+        Layout one = thinLayout(random.nextInt(1, 40), 6 * random.nextInt(1, 5), random.nextInt(200));
+        Layout other = thinLayout(random.nextInt(1, 40), 4 * random.nextInt(1, 9), random.nextInt(200));
+
+        assertThat(footprintOf(one).overlaps(footprintOf(other)))
+                .isEqualTo(bytesOf(one, 0, one.blocks()).intersects(bytesOf(other, 0, other.blocks())));
+    }
+
+    @Example
+    void millionsOfInterleavedBlocksAreToldApart() {
+        assertThat(footprintOf(thinLayout(1 << 24, 16, 0)).overlaps(footprintOf(thinLayout(1 << 24, 32, 8))))
+                .isFalse();
+    }
+
+    private static Footprint footprintOf(Layout layout) {
+        return Footprint.of(layout, layout.views().getFirst());
+    }
+
+    private static Layout thinLayout(int blocks, int blockStrideBytes, int offsetBytes) {
+        Format format = new Format("m", 1, 1, 1, "x", 1, "");
+        View view = new View(0, offsetBytes, ONE, ONE, ONE, blockStrideBytes, 2);
+        return new Layout(format, format.whole(), blocks, 2, List.of(view));
+    }
+
     /** Two layers of three tokens a block. */
     private static Layout randomLayout(int blocks, int blockStrideBytes, Random random) {
-        Format format = new Format("m", 2, 1, 1, "x", random.nextInt(1, 4));
+        Format format = new Format("m", 2, 1, 1, "x", random.nextInt(1, 4), "");
         Axis layers = new Axis(0, 2, 500 + 25 * random.nextInt(2));
         int tokenStrideBytes = format.cellBytes() + random.nextInt(8);
         View view = new View(0, random.nextInt(40), layers, ONE, ONE, blockStrideBytes, tokenStrideBytes);
@@ -79,11 +106,11 @@ class FootprintTest {
         View view = layout.views().getFirst();
         BitSet bytes = new BitSet();
         for (int block = firstBlock; block < endBlock; block++) {
-            for (int cell = 0; cell < 6; cell++) {
+            for (int cell = 0; cell < layout.shard().layers() * layout.blockTokens(); cell++) {
                 long start = view.offsetBytes()
-                        + cell / 3 * view.layers().strideBytes()
+                        + cell / layout.blockTokens() * view.layers().strideBytes()
                         + block * view.blockStrideBytes()
-                        + cell % 3 * view.tokenStrideBytes();
+                        + cell % layout.blockTokens() * view.tokenStrideBytes();
                 bytes.set((int) start, (int) start + layout.format().cellBytes());
             }
         }

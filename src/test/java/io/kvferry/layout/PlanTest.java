@@ -1,6 +1,7 @@
 package io.kvferry.layout;
 
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import com.sun.management.ThreadMXBean;
 import io.kvferry.layout.Runs.Run;
@@ -11,7 +12,7 @@ import org.junit.jupiter.api.Test;
 
 /** How few pieces real shapes come to. */
 class PlanTest {
-    private static final Format LLAMA_70B = new Format("llama", 80, 8, 2, "bf16", 256);
+    private static final Format LLAMA_70B = new Format("llama", 80, 8, 2, "bf16", 256, "");
     private static final Shard TP8 = Shard.of(0, 80, 0, 1);
     private static final Shard TP4 = Shard.of(0, 80, 0, 2);
 
@@ -83,6 +84,24 @@ class PlanTest {
         assertThat(threads.getCurrentThreadAllocatedBytes() - beforeBytes).isLessThan(200L * tokens);
         assertThat(fragments.count()).isEqualTo(160L * tokens);
         assertThat(plan.sizeBytes()).isEqualTo(5L << 30);
+    }
+
+    @Test
+    void viewsThatCutEachOtherIntoTooManyPiecesAreRefused() {
+        Format format = new Format("m", 100, 100, 1, "x", 1, "");
+        Axis all = new Axis(0, 100, 1);
+        Axis part = new Axis(0, 1, 0);
+        List<View> byLayer = IntStream.range(0, 100)
+                .mapToObj(id -> new View(id, 0, new Axis(id, 1, 0), part, all, 0, 0))
+                .toList();
+        List<View> byHead = IntStream.range(0, 100)
+                .mapToObj(id -> new View(id, 0, all, part, new Axis(id, 1, 0), 0, 0))
+                .toList();
+
+        assertThatThrownBy(() -> Runs.matchOf(
+                        new Layout(format, format.whole(), 1, 1, byLayer),
+                        new Layout(format, format.whole(), 1, 1, byHead)))
+                .hasMessageContaining("into over 8192 pieces");
     }
 
     private static int[] falling(int count) {

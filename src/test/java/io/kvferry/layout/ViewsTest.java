@@ -13,7 +13,7 @@ import net.jqwik.api.Property;
 import org.junit.jupiter.api.Test;
 
 class ViewsTest {
-    private static final Format FORMAT = new Format("m", 4, 1, 2, "x", 8);
+    private static final Format FORMAT = new Format("m", 4, 1, 2, "x", 8, "");
     private static final Axis ONE_HEAD = new Axis(0, 1, 0);
 
     @Property(tries = 1000, seed = "3")

@@ -31,7 +31,7 @@ import org.junit.jupiter.api.extension.RegisterExtension;
 /** Reads from a source that cannot pack, so that there is nothing to fall back to. The clock runs fast. */
 @Tag("doubles")
 class DirectOnlyTest implements Flow.Listener {
-    private static final Format FORMAT = new Format("m", 1, 1, 1, "x", 4096);
+    private static final Format FORMAT = new Format("m", 1, 1, 1, "x", 4096, "");
     private static final Layout LAYOUT = Layout.dense(FORMAT, FORMAT.whole(), 2, 1, "LBHNK");
     private static final Duration PATIENCE = Duration.ofMinutes(1);
 

@@ -25,7 +25,7 @@ public final class FrozenTargetTrial {
     public static final String PASSED = "every byte is right";
 
     private static final int SENDERS = 6;
-    private static final Format FORMAT = new Format("m", 1, 1, 1, "x", 1 << 20);
+    private static final Format FORMAT = new Format("m", 1, 1, 1, "x", 1 << 20, "");
     private static final Layout LAYOUT = Layout.dense(FORMAT, FORMAT.whole(), 3, 1, "LBHNK");
 
     private static volatile Duration nextPause = Duration.ZERO;

@@ -30,7 +30,7 @@ import org.junit.jupiter.params.provider.ValueSource;
 
 /** Two paths over real libfabric, without the state machines. */
 class PackedPathTest {
-    private static final Format FORMAT = new Format("m", 4, 1, 2, "x", 4096);
+    private static final Format FORMAT = new Format("m", 4, 1, 2, "x", 4096, "");
     private static final Layout LAYOUT = Layout.dense(FORMAT, FORMAT.whole(), 32, 16, "LBHNK");
 
     private final AtomicLong skippedNs = new AtomicLong();

@@ -15,7 +15,7 @@ import org.junit.jupiter.api.Test;
 class CodecTest {
     @Test
     void fieldsThatANewerReleaseAddsAreIgnored() {
-        Format format = new Format("m", 1, 1, 1, "x", 1);
+        Format format = new Format("m", 1, 1, 1, "x", 1, "");
         Layout layout = Layout.dense(format, format.whole(), 1, 1, "LBHNK");
         Message message = new Message.Send(
                 1,

@@ -14,8 +14,10 @@ import io.kvferry.memory.Segment;
 import io.kvferry.path.Transport;
 import io.kvferry.peer.Addresses;
 import io.kvferry.peer.ClusterKey;
+import io.kvferry.peer.Message.OfferRef;
 import io.kvferry.peer.Message.Reader;
 import io.kvferry.peer.Peer;
+import io.kvferry.peer.Peers;
 import io.kvferry.peer.Wire;
 import io.kvferry.pool.Code;
 import io.kvferry.pool.Pool;
@@ -32,7 +34,7 @@ import org.junit.jupiter.api.Test;
 
 /** Real nodes and real libfabric, with a hand-set clock and a peer connection that can hold frames back. */
 class NodeTest {
-    private static final Format FORMAT = new Format("m", 2, 1, 2, "x", 64);
+    private static final Format FORMAT = new Format("m", 2, 1, 2, "x", 64, "");
     private static final PoolLayout LAYOUT = Runs.poolOf(Layout.dense(FORMAT, FORMAT.whole(), 4, 4, "LBHNK"));
     private static final Pool.Allocated IN_HOST_MEMORY = new Pool.Allocated(Map.of("kv", "host"), Map.of());
     private static final int WAIT_MS = 60_000;
@@ -198,6 +200,23 @@ class NodeTest {
         pull(source);
 
         assertThat(endOfPull().firstByteUs()).isEqualTo(7000);
+    }
+
+    @Test
+    void aMessageOverTheFrameLimitFailsOnlyItsOwnExchange() {
+        String source = offer();
+        Conductor conductor = conductors.getLast();
+        Peers peers = new Peers(new ClusterKey("token"), this::dial, conductor, _ -> {});
+        Addresses.Source small = new Addresses(new ClusterKey("token")).parse(source);
+        Addresses.Source large =
+                new Addresses.Source(small.peer(), new OfferRef("x".repeat(Wire.MAX_FRAME_BYTES), "offer"));
+
+        List<CompletableFuture<Renewal>> renewals = CompletableFuture.supplyAsync(
+                        () -> List.of(Renewal.request(large, 1, peers), Renewal.request(small, 1, peers)), conductor)
+                .join();
+
+        assertThat(renewals.getFirst().join().error().code()).isEqualTo(Code.TOO_LARGE);
+        assertThat(renewals.getLast().join().renewed()).isTrue();
     }
 
     @Test
