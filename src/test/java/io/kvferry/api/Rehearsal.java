@@ -51,13 +51,12 @@ final class Rehearsal {
         Map<String, Object> reader = Map.of("index", scenario.readerIndex, "count", scenario.readerCount);
         Map<String, Object> body = Map.of(
                 "pool", targetPool, "groups", wanted, "sources", sources, "reader", reader, "timeout_ms", 100_000);
-        assertThat(decode.call("PUT", pullPath, body).state()).isEqualTo("running");
+        scenario.moments.subList(0, scenario.momentsBeforePull).forEach(this::reach);
+        assertThat(decode.call("PUT", pullPath, body).status()).isEqualTo(200);
 
         Answer pull = null;
-        for (Moment moment : scenario.moments) {
-            for (int i = 0; i < sources.size(); i++) {
-                reach(moment, scenario.sources.get(i), sourcePools.get(i), sources.get(i), pull == null);
-            }
+        for (Moment moment : scenario.moments.subList(scenario.momentsBeforePull, scenario.moments.size())) {
+            reach(moment);
             pull = awaitBytes(scenario.expect(moment), moment);
             scenario.target.forEach(
                     (group, shelf) -> assertThat(Arrays.mismatch(decode.bytesOf(targetPool, group), shelf.bytes))
@@ -86,7 +85,13 @@ final class Rehearsal {
         rank.forEach((group, shelf) -> node.write(pool, group, shelf.bytes));
     }
 
-    private void reach(Moment moment, Map<String, Shelf> rank, String pool, String source, boolean isFirst) {
+    private void reach(Moment moment) {
+        for (int i = 0; i < sources.size(); i++) {
+            reach(moment, scenario.sources.get(i), sourcePools.get(i), sources.get(i));
+        }
+    }
+
+    private void reach(Moment moment, Map<String, Shelf> rank, String pool, String source) {
         rank.values().forEach(shelf -> shelf.fill(0, moment));
         upload(prefill, pool, rank);
         Map<String, Object> body = new HashMap<>(Map.of("tokens", moment.tokens(), "complete", moment.isComplete()));
@@ -104,7 +109,7 @@ final class Rehearsal {
             body.put("ready_layers", moment.layers());
             body.put("ready_tokens", moment.areLayersFinished() ? null : moment.tokens());
         }
-        Answer offer = isFirst
+        Answer offer = moment.equals(scenario.moments.getFirst())
                 ? prefill.call("PUT", TestNode.offerPath(source), TwoPools.with(body, "pool", pool))
                 : prefill.call("PATCH", TestNode.offerPath(source), body);
         // A source that the pull has no use for, or no more, is let go when the pull ends.

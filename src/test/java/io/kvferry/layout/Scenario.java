@@ -28,6 +28,9 @@ public final class Scenario {
     /** The last is complete. */
     public final List<Moment> moments = new ArrayList<>();
 
+    /** With none, the pull comes before its offers. */
+    public final int momentsBeforePull;
+
     private final Random random;
     private final int minCellBytes;
     private final int tokens;
@@ -57,6 +60,7 @@ public final class Scenario {
             chooseMoments();
         }
         moments.add(Moment.completeAt(tokens));
+        momentsBeforePull = random.nextBoolean() ? 0 : random.nextInt(moments.size());
     }
 
     private void chooseKinds() {
