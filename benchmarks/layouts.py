@@ -10,10 +10,9 @@ from engines import Engines, Shape, two_clients
 SHAPES = {
     "equal, 8 KiB": Shape(),
     "TP4 to TP8, token-major, 512 B": Shape("LBNHK", prefill_heads=2),
-    "TP2 to TP8, token-major, 512 B": Shape("LBNHK", prefill_heads=4),
     "SGLang, page 1, 256 B": Shape("LKBNH", block_tokens=1),
 }
-WARM_UPS, REPEATS = 3, 7
+WARM_UPS, REPEATS = 5, 9
 
 
 def main() -> None:

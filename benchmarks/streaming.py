@@ -89,7 +89,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     parser.add_argument("--tokens", type=int, default=8192)
-    parser.add_argument("--prefill-ms", type=float, default=270, help="of the clock")
+    parser.add_argument("--prefill-ms", type=float, default=225, help="of the clock")
     parser.add_argument("--per-layer", action="store_true", help="allocate each layer apart, and not as one slab")
     options = parser.parse_args()
     with two_clients() as clients:

@@ -105,6 +105,11 @@ final class Bench implements Runnable {
         if (warmUps > 0) {
             progress.printf("Warming up with %s small requests...%n", warmUps);
             new Trial(Model.LLAMA_70B_TP8, Paging.VLLM, 1, warmUps, 0, from, to).run(_ -> {});
+            if (prefillMs > 0) {
+                // Each of these is a call for each layer.
+                int streams = Math.ceilDiv(warmUps, 25);
+                new Trial(Model.LLAMA_70B_TP8, Paging.VLLM, 1, streams, 1, from, to).run(_ -> {});
+            }
         }
         List<Trial.Result> results = new ArrayList<>();
         for (Model model : models) {
