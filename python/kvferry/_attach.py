@@ -14,6 +14,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from kvferry._errors import KVFerryError, error_in
+from kvferry._line import Line
+from kvferry._token import Token
 
 VERSION = 4
 MAX_MESSAGE_BYTES = 512 << 10
@@ -39,6 +41,7 @@ class AttachSocket:
         self._turn = threading.Lock()
         self._sidecar_pidfd: int | None = None
         self._is_released = False
+        self._lines: list[Line] = []
         _open_sockets.add(self._socket)
         try:
             self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, MAX_MESSAGE_BYTES)
@@ -50,6 +53,7 @@ class AttachSocket:
                 )
                 raise KVFerryError("invalid_request", detail)
             self.wants_dmabufs: bool = greeting["wants_dmabufs"]
+            self._line_bytes: int = greeting.get("line_bytes", 0)
             if greeting["node_id"] != node_id:
                 raise KVFerryError("forbidden", f"{path} belongs to another sidecar than the one at this URL")
         except BaseException:
@@ -104,6 +108,19 @@ class AttachSocket:
         finally:
             os.close(fd)
 
+    def open_line(self, token: Token) -> Line | None:
+        """It closes with this socket. The previous release's sidecar has none."""
+        if not self._line_bytes:
+            return None
+        ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        _open_sockets.update((ours, theirs))
+        ours.settimeout(None)
+        theirs.settimeout(None)
+        self._lines.append(Line(ours, self._line_bytes, token))
+        with theirs:
+            self.ask({"type": "line"}, theirs.fileno())
+        return self._lines[-1]
+
     def hang_up(self) -> None:
         """Asks the sidecar to end the pool, unless that has happened."""
         with contextlib.suppress(OSError):
@@ -130,6 +147,8 @@ class AttachSocket:
 
     def close(self) -> None:
         self._socket.close()
+        for line in self._lines:
+            line.close()
         if self._sidecar_pidfd is not None:
             os.close(self._sidecar_pidfd)
             self._sidecar_pidfd = None

@@ -2,14 +2,16 @@
 
 import threading
 from collections.abc import Callable
+from typing import Any
 from urllib.parse import urlencode
 
 from kvferry._attach import AttachSocket
 from kvferry._complaints import Complaints
-from kvferry._courier import RETRY_PAUSE_S, Courier
+from kvferry._courier import RETRY_PAUSE_S, Body, Courier
 from kvferry._errors import KVFerryError
 from kvferry._rest import Rest
-from kvferry._transfers import Book
+from kvferry._token import Token
+from kvferry._transfers import Book, Transfer
 
 LONG_POLL_MS = 20_000
 
@@ -18,7 +20,13 @@ class Attachment:
     """Each transfer belongs to one, and only that one's sidecar, or its end, can make the transfer final."""
 
     def __init__(
-        self, pool_name: str, address: str, node_id: str, socket: AttachSocket, flush_nic_writes: Callable[[], None]
+        self,
+        pool_name: str,
+        address: str,
+        node_id: str,
+        socket: AttachSocket,
+        token: Token,
+        flush_nic_writes: Callable[[], None],
     ) -> None:
         self.address = address
         self.node_id = node_id
@@ -27,6 +35,19 @@ class Attachment:
         self.has_ended = False
         self.all_final = threading.Event()
         self._pool_name = pool_name
+        self._calls, self._events = socket.open_line(token), socket.open_line(token)
+
+    def call(self, rest: Rest, method: str, transfer: Transfer, body: Body) -> dict[str, Any]:
+        head = {"call": f"{method} {transfer.kind}", "id": transfer.id, "traceparent": transfer._traceparent}
+        status = self._calls and self._calls.call(head, body)
+        return status or rest.call(method, transfer._path, body, self.node_id, transfer._traceparent)
+
+    def _next_events(self, rest: Rest, cursor: str, wait_ms: int) -> dict[str, Any]:
+        head = {"call": "GET events", "id": self.address, "after": cursor, "wait_ms": wait_ms}
+        if batch := self._events and self._events.call(head):
+            return batch
+        query = urlencode({"pool": self.address, "after": cursor, "wait_ms": wait_ms})
+        return rest.call("GET", f"/v1/events?{query}", node_id=self.node_id)
 
     def follow(self, rest: Rest, book: Book, courier: Courier) -> None:
         """Returns once the sidecar can no longer touch the pool, and every transfer is final."""
@@ -43,10 +64,9 @@ class Attachment:
         cursor, wait_ms = "", LONG_POLL_MS
         while True:
             try:
-                query = urlencode({"pool": self.address, "after": cursor, "wait_ms": wait_ms})
-                batch = rest.call("GET", f"/v1/events?{query}", node_id=self.node_id)
+                batch = self._next_events(rest, cursor, wait_ms)
             except KVFerryError as error:
-                # No HTTP error says that the sidecar is done with the blocks.
+                # No error says that the sidecar is done with the blocks.
                 if self.socket.has_ended(RETRY_PAUSE_S):
                     return
                 if error.code == "overloaded":

@@ -87,8 +87,7 @@ class Courier:
         transfer, repeated = call.transfer, False
         while not transfer.is_final:
             try:
-                node_id = transfer._attachment.node_id
-                status = self._rest.call(call.method, transfer._path, call.body, node_id, transfer._traceparent)
+                status = transfer._attachment.call(self._rest, call.method, transfer, call.body)
             except NoAnswerError:
                 repeated = True
                 time.sleep(RETRY_PAUSE_S)

@@ -83,9 +83,12 @@ class Pool:
                 raise self._unavailable()
             status = self._memory.attach(self.name, socket)
             self._note(status)
+            attachment = Attachment(
+                self.name, status["address"], node["id"], socket, self._rest.token, self._memory.nic_flush()
+            )
             undo.pop_all()
         self._sidecar_uid = uid
-        self._attachment = Attachment(self.name, status["address"], node["id"], socket, self._memory.nic_flush())
+        self._attachment = attachment
 
     def _note(self, status: Mapping[str, Any]) -> None:
         self.groups: Mapping[str, Mapping[str, Any]] = status["groups"]

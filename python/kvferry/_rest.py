@@ -20,7 +20,7 @@ class Rest:
         if parts.scheme == "http" and ssl_context:
             raise ValueError(f"an ssl_context needs an https URL, unlike {url!r}")
         self._url = url
-        self._token = token
+        self.token = token
         self._connection = (
             http.client.HTTPSConnection(parts.netloc, timeout=TIMEOUT_S, context=ssl_context)
             if parts.scheme == "https"
@@ -34,21 +34,13 @@ class Rest:
         data = None if body is None else json.dumps(body, separators=(",", ":")).encode()
         wanted = {"Content-Type": "application/json", "KVFerry-Node": node_id, "traceparent": traceparent}
         headers = {name: value for name, value in wanted.items() if value}
-        token = self._token.value
-        status, answer = self._exchange(method, path, data, headers | _bearing(token))
-        if status == http.HTTPStatus.UNAUTHORIZED and (fresh := self._token.reread()) != token:
-            status, answer = self._exchange(method, path, data, headers | _bearing(fresh))
-        if status >= 400:
-            raise KVFerryError(answer.get("code", "internal"), answer.get("detail", f"HTTP {status}"))
-        return answer
+        return self.token.presenting(lambda token: self._exchange(method, path, data, headers | _bearing(token)))
 
-    def _exchange(
-        self, method: str, path: str, data: bytes | None, headers: dict[str, str]
-    ) -> tuple[int, dict[str, Any]]:
+    def _exchange(self, method: str, path: str, data: bytes | None, headers: dict[str, str]) -> dict[str, Any]:
         try:
             self._connection.request(method, path, data, headers)
             response = self._connection.getresponse()
-            return response.status, json.loads(response.read())
+            answer: dict[str, Any] = json.loads(response.read())
         except ssl.SSLCertVerificationError as error:
             self._connection.close()
             detail = (
@@ -58,6 +50,9 @@ class Rest:
         except (OSError, http.client.HTTPException, json.JSONDecodeError) as error:
             self._connection.close()
             raise NoAnswerError("sidecar_unreachable", f"no sidecar answers at {self._url}: {error}") from None
+        if response.status >= 400:
+            raise KVFerryError(answer.get("code", "internal"), answer.get("detail", f"HTTP {response.status}"))
+        return answer
 
     def close(self) -> None:
         self._connection.close()

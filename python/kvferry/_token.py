@@ -1,6 +1,12 @@
 import contextlib
 import os
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
+
+from kvferry._errors import KVFerryError
+
+T = TypeVar("T")
 
 
 class Token:
@@ -14,7 +20,17 @@ class Token:
         self._file = Path(file).absolute() if file else None
         self.value = _first_in(self._file) if self._file else _checked((token or "").strip())
 
-    def reread(self) -> str:
+    def presenting(self, call: Callable[[str], T]) -> T:
+        """Makes the call again if the token is refused and its file has another."""
+        token = self.value
+        try:
+            return call(token)
+        except KVFerryError as error:
+            if error.code != "unauthorized" or (fresh := self._reread()) == token:
+                raise
+        return call(fresh)
+
+    def _reread(self) -> str:
         """A file that is being replaced can be missing or empty for a moment, and then the token stays."""
         if self._file:
             with contextlib.suppress(OSError, ValueError):

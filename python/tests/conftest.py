@@ -5,8 +5,9 @@ import pytest
 import kvferry
 from sidecar import sidecars
 
-# Most of these nodes live for seconds, and the optimising compiler would double what each costs.
+# Most of these nodes live for seconds, and the optimising compiler and the warm-up would double what each costs.
 os.environ.setdefault("KVFERRY_JAVA_OPTS", "-XX:TieredStopAtLevel=1")
+os.environ.setdefault("KVFERRY_WARM_UP", "false")
 
 
 @pytest.fixture(scope="session")

@@ -77,7 +77,7 @@ class Rank:
                 tensor[:, self.blocks["window" if is_window else "full"][block], slot] = own[:, token]
 
 
-def assert_hybrid_moves(prefill, prefill_ranks, decode, decode_ranks, device):
+def assert_hybrid_moves(prefill, prefill_ranks, decode, decode_ranks, device, on_done=lambda pull: None):
     request = whole_request()
     producers = [Rank(rank, prefill_ranks, 2, device) for rank in range(prefill_ranks)]
     consumers = [Rank(rank, decode_ranks, 4, device) for rank in range(decode_ranks)]
@@ -102,6 +102,7 @@ def assert_hybrid_moves(prefill, prefill_ranks, decode, decode_ranks, device):
         )
 
         assert pull.wait(WAIT_S) == "done", pull.error
+        on_done(pull)
         expected = Rank(consumer.rank, decode_ranks, 4, "cpu")
         expected.blocks = consumer.blocks
         expected.fill(request, window_from)

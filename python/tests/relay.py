@@ -5,6 +5,9 @@ import http.client
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from unittest import mock
+
+from kvferry._attach import AttachSocket
 
 LOSE_THE_ANSWER = object()
 OVERLOADED = (429, {"code": "overloaded", "detail": "no room"})
@@ -46,7 +49,8 @@ class _Handler(BaseHTTPRequestHandler):
 
 @contextlib.contextmanager
 def relay_to(sidecar_url):
-    with Relay(sidecar_url) as relay:
+    """Clients make all their calls by REST meanwhile, as they do for long bodies and to the previous release."""
+    with Relay(sidecar_url) as relay, mock.patch.object(AttachSocket, "open_line", return_value=None):
         threading.Thread(target=relay.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield relay

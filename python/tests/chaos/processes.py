@@ -32,6 +32,7 @@ class Process:
 
     def _launch(self, command, stdout=None):
         environment = {"KVFERRY_JAVA_OPTS": QUICK_START_JAVA_OPTS, **os.environ, "KVFERRY_TOKEN": TOKEN}
+        environment["KVFERRY_WARM_UP"] = "false"
         with self.log.open("ab") as log:
             self.running = subprocess.Popen(
                 [*self.host.enter, *command], stdout=stdout or log, stderr=log, env=environment

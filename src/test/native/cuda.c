@@ -376,11 +376,12 @@ CUresult cuMemcpyBatchAsync(CUdeviceptr *to, CUdeviceptr *from, size_t *sizes, s
 CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D *c, CUstream stream)
 {
     LOCKED;
-    bool gathers = c->srcMemoryType == CU_MEMORYTYPE_DEVICE;
-    DEMAND((gathers ? c->dstMemoryType : c->srcMemoryType) == CU_MEMORYTYPE_HOST);
-    DEMAND(is_vram((void *) (gathers ? c->srcDevice : c->dstDevice)) && !(c->srcXInBytes | c->srcY | c->dstXInBytes | c->dstY));
+    bool from_vram = c->srcMemoryType == CU_MEMORYTYPE_DEVICE, to_vram = c->dstMemoryType == CU_MEMORYTYPE_DEVICE;
+    DEMAND((from_vram || c->srcMemoryType == CU_MEMORYTYPE_HOST) && (to_vram || c->dstMemoryType == CU_MEMORYTYPE_HOST));
+    CUdeviceptr to = to_vram ? c->dstDevice : (CUdeviceptr) c->dstHost, from = from_vram ? c->srcDevice : (CUdeviceptr) c->srcHost;
+    DEMAND(is_vram((void *) from) == from_vram && is_vram((void *) to) == to_vram);
+    DEMAND(!(c->srcXInBytes | c->srcY | c->dstXInBytes | c->dstY));
     UNLESS(c->WidthInBytes <= c->srcPitch && c->WidthInBytes <= c->dstPitch, INVALID_VALUE);
-    CUdeviceptr to = gathers ? (CUdeviceptr) c->dstHost : c->dstDevice, from = gathers ? c->srcDevice : (CUdeviceptr) c->srcHost;
     CUresult result = CUDA_SUCCESS;
     for (size_t row = 0; row < c->Height && !result; row++)
         result = cuMemcpyAsync(to + row * c->dstPitch, from + row * c->srcPitch, c->WidthInBytes, stream);

@@ -5,7 +5,7 @@ import com.fasterxml.jackson.annotation.JsonTypeName;
 import java.util.Map;
 import java.util.UUID;
 
-/** What an engine sends over the attach socket: a greeting, its segments, the pool that they make, and its growth. */
+/** What an engine sends over the attach socket: a greeting, its segments, the pool that they make, its lines and its growth. */
 @JsonTypeInfo(use = JsonTypeInfo.Id.NAME, property = "type")
 sealed interface AttachMessage {
     int VERSION = 4;
@@ -13,8 +13,11 @@ sealed interface AttachMessage {
     @JsonTypeName("hello")
     record Hello(@Required int version) implements AttachMessage {}
 
+    /** What {@link EngineMemory} takes. */
+    sealed interface OfMemory extends AttachMessage {}
+
     /** Starts a segment, to which the chunks and dmabufs that follow belong. IPC handles are in base64. */
-    sealed interface NewSegment extends AttachMessage {}
+    sealed interface NewSegment extends OfMemory {}
 
     /** Comes with the descriptor of a shared file. */
     @JsonTypeName("host_segment")
@@ -40,18 +43,22 @@ sealed interface AttachMessage {
 
     /** Comes with the chunk's shareable descriptor. */
     @JsonTypeName("cuda_vmm_chunk")
-    record CudaVmmChunk(@Required long sizeBytes) implements AttachMessage {}
+    record CudaVmmChunk(@Required long sizeBytes) implements OfMemory {}
 
     /** Comes with a dmabuf, which holds the segment's next bytes from this offset on. */
     @JsonTypeName("dmabuf")
-    record NextDmabuf(@Required long offsetBytes, @Required long sizeBytes) implements AttachMessage {}
+    record NextDmabuf(@Required long offsetBytes, @Required long sizeBytes) implements OfMemory {}
 
     @JsonTypeName("pool")
     record NewPool(@Required String name, @Required PoolRequest pool) implements AttachMessage {}
 
     /** Returns to a segment, to add chunks or dmabufs to it. */
     @JsonTypeName("extend_segment")
-    record ExtendSegment(@Required int segment) implements AttachMessage {}
+    record ExtendSegment(@Required int segment) implements OfMemory {}
+
+    /** Comes with one end of a pair of packet sockets, which becomes a {@link Line} for as long as the pool lasts. */
+    @JsonTypeName("line")
+    record NewLine() implements AttachMessage {}
 
     /** The same views now reach over this many blocks, by group. */
     @JsonTypeName("grow")

@@ -2,61 +2,44 @@ package io.kvferry.api;
 
 import static java.nio.file.LinkOption.NOFOLLOW_LINKS;
 
-import io.kvferry.pool.Code;
 import io.kvferry.pool.Problem;
 import io.kvferry.registration.Registrar;
-import io.kvferry.transfer.Node;
 import io.kvferry.transfer.PoolKeeper;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.attribute.PosixFilePermissions;
-import java.time.Duration;
 import java.util.Objects;
-import java.util.Set;
-import java.util.concurrent.ConcurrentHashMap;
-import java.util.concurrent.ExecutorService;
-import java.util.concurrent.Executors;
-import java.util.concurrent.locks.LockSupport;
 import org.jspecify.annotations.Nullable;
-import org.slf4j.Logger;
-import org.slf4j.LoggerFactory;
 import org.springframework.context.SmartLifecycle;
 import org.springframework.stereotype.Component;
-import tools.jackson.databind.json.JsonMapper;
 
-/** Listens for engines, and gives each a thread. It starts after the web server, whose port is in the default path. */
+/** Listens for engines. It starts after the web server, whose port is in the default path. */
 @Component
-class AttachServer implements SmartLifecycle {
-    private static final Logger log = LoggerFactory.getLogger(AttachServer.class);
+class AttachServer implements SmartLifecycle, UnixServer.Guests {
     private static final int GROUP_OR_OTHERS_WRITE = 0b000_010_010;
-    /** One for each pool that a node can have, and some for those that are coming or going. */
-    private static final int MAX_CONNECTIONS = 1100;
 
     private final Settings settings;
     private final Whereabouts whereabouts;
-    private final Node node;
     private final Registrar registrar;
     private final PoolKeeper keeper;
-    private final JsonMapper json;
-    private final Set<UnixSocket> engines = ConcurrentHashMap.newKeySet();
-    private final ExecutorService acceptor = Executors.newSingleThreadExecutor(
-            Thread.ofPlatform().name("kvferry-attach").daemon().factory());
-    private volatile @Nullable UnixSocket listener;
+    private final LineCalls calls;
+    private final Lender lender;
+    private volatile @Nullable UnixServer server;
 
     AttachServer(
             Settings settings,
             Whereabouts whereabouts,
-            Node node,
             Registrar registrar,
             PoolKeeper keeper,
-            JsonMapper json) {
+            Lender lender,
+            LineCalls calls) {
+        this.lender = lender;
         this.settings = settings;
         this.whereabouts = whereabouts;
-        this.node = node;
         this.registrar = registrar;
         this.keeper = keeper;
-        this.json = json;
+        this.calls = calls;
     }
 
     Path path() {
@@ -74,9 +57,7 @@ class AttachServer implements SmartLifecycle {
         try {
             makePrivateFolder(Objects.requireNonNull(path.getParent()));
             removeStaleSocket(path);
-            UnixSocket socket = UnixSocket.listen(path);
-            listener = socket;
-            acceptor.execute(() -> acceptEngines(socket));
+            server = new UnixServer("attach", UnixSocket.listen(path.toString()), this);
         } catch (IOException e) {
             throw new StartupException(
                     "cannot listen for engines at %s: %s. Choose a path with --kvferry.attach-socket."
@@ -102,54 +83,32 @@ class AttachServer implements SmartLifecycle {
         Files.deleteIfExists(path);
     }
 
-    private void acceptEngines(UnixSocket socket) {
-        try (socket;
-                ExecutorService attachments = Executors.newThreadPerTaskExecutor(
-                        Thread.ofPlatform().name("kvferry-engine-", 0).daemon().factory())) {
-            while (isRunning()) {
-                try {
-                    admit(socket.accept(), attachments);
-                } catch (IOException e) {
-                    if (isRunning()) {
-                        log.warn("Cannot accept an engine: {}", e.getMessage());
-                        LockSupport.parkNanos(Duration.ofSeconds(1).toNanos());
-                    }
-                }
-            }
-            engines.forEach(UnixSocket::stopReceiving);
-        }
+    @Override
+    public void serve(UnixSocket engine) {
+        attachmentOf(engine).run();
     }
 
-    private void admit(UnixSocket engine, ExecutorService attachments) {
-        Attachment attachment = new Attachment(engine, node.id(), registrar.takesDmabufs(), keeper, json);
-        if (engines.size() >= MAX_CONNECTIONS) {
-            attachment.turnAway(new Problem(
-                    Code.OVERLOADED, "the attach socket has its limit of %s connections".formatted(MAX_CONNECTIONS)));
-            return;
-        }
-        engines.add(engine);
-        attachments.execute(() -> {
-            try {
-                attachment.run();
-            } finally {
-                engines.remove(engine);
-            }
-        });
+    @Override
+    public void turnAway(UnixSocket engine, Problem why) {
+        attachmentOf(engine).turnAway(why);
+    }
+
+    private Attachment attachmentOf(UnixSocket engine) {
+        return new Attachment(engine, registrar.takesDmabufs(), keeper, lender, calls);
     }
 
     /** Returns once every engine's pool has been let go. */
     @Override
     public void stop() {
-        if (listener instanceof UnixSocket socket) {
-            listener = null;
-            socket.stopReceiving();
-            acceptor.close();
+        if (server instanceof UnixServer running) {
+            server = null;
+            running.close();
             var _ = path().toFile().delete();
         }
     }
 
     @Override
     public boolean isRunning() {
-        return listener != null;
+        return server != null;
     }
 }

@@ -3,6 +3,7 @@ package io.kvferry.api;
 import static io.kvferry.pool.Problem.require;
 
 import io.kvferry.api.UnixSocket.Packet;
+import io.kvferry.memory.CudaDevice;
 import io.kvferry.memory.Segment;
 import io.kvferry.pool.Code;
 import io.kvferry.pool.Pool;
@@ -12,8 +13,10 @@ import io.kvferry.transfer.PoolKeeper;
 import java.io.IOException;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
-import java.lang.foreign.ValueLayout;
+import java.util.ArrayList;
+import java.util.List;
 import java.util.Map;
+import java.util.concurrent.CompletableFuture;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -28,21 +31,28 @@ import tools.jackson.databind.json.JsonMapper;
 final class Attachment implements Runnable {
     private static final Logger log = LoggerFactory.getLogger(Attachment.class);
 
+    private static final int MAX_LINES = 2;
+
     private final UnixSocket socket;
-    private final String nodeId;
     private final boolean wantsDmabufs;
     private final PoolKeeper keeper;
     private final JsonMapper json;
-    private final EngineMemory memory = new EngineMemory();
+    private final EngineMemory memory = new EngineMemory(CudaDevice::withUuid);
+    private final Lender lender;
+    private final Deed deed;
+    private final LineCalls calls;
+    private final List<Line> lines = new ArrayList<>();
     private boolean greeted;
     private @Nullable Pool attached;
 
-    Attachment(UnixSocket socket, String nodeId, boolean wantsDmabufs, PoolKeeper keeper, JsonMapper json) {
+    Attachment(UnixSocket socket, boolean wantsDmabufs, PoolKeeper keeper, Lender lender, LineCalls calls) {
+        this.lender = lender;
+        deed = lender.newDeed();
         this.socket = socket;
-        this.nodeId = nodeId;
+        this.calls = calls;
+        json = calls.json();
         this.wantsDmabufs = wantsDmabufs;
         this.keeper = keeper;
-        this.json = json;
     }
 
     @Override
@@ -65,7 +75,7 @@ final class Attachment implements Runnable {
             while (socket.receive(buffer).orElse(null) instanceof Packet packet) {
                 try (packet) {
                     requireTrustedUser();
-                    reply(read(packet), packet.fd());
+                    reply(read(packet), packet);
                 } catch (RuntimeException e) {
                     refuse(e instanceof JacksonException badJson ? JsonProblems.of(badJson) : Problem.of(e));
                     if (attached == null) {
@@ -76,8 +86,8 @@ final class Attachment implements Runnable {
         }
     }
 
-    private void reply(AttachMessage message, int fd) throws IOException {
-        byte[] answer = json.writeValueAsBytes(answer(message, fd));
+    private void reply(AttachMessage message, Packet packet) throws IOException {
+        byte[] answer = json.writeValueAsBytes(answer(message, packet));
         if (message instanceof AttachMessage.Hello) {
             socket.sendWithOwnPidfd(answer);
         } else {
@@ -109,13 +119,12 @@ final class Attachment implements Runnable {
     }
 
     private AttachMessage read(Packet packet) {
-        AttachMessage message =
-                json.readerFor(AttachMessage.class).readValue(packet.bytes().toArray(ValueLayout.JAVA_BYTE));
+        AttachMessage message = json.readerFor(AttachMessage.class).readValue(packet.toArray());
         require(message != null, "a message must be an object");
         return message;
     }
 
-    private Object answer(AttachMessage message, int fd) {
+    private Object answer(AttachMessage message, Packet packet) throws IOException {
         require(greeted != (message instanceof AttachMessage.Hello), "hello comes first, and once");
         boolean isForNewPool = message instanceof AttachMessage.NewSegment || message instanceof AttachMessage.NewPool;
         require(attached == null || !isForNewPool, "a connection carries one pool");
@@ -126,16 +135,30 @@ final class Attachment implements Runnable {
                         "attach protocol %s is too old: this sidecar speaks %s. Upgrade the client"
                                 .formatted(version, AttachMessage.VERSION));
                 greeted = true;
-                return Map.of("version", AttachMessage.VERSION, "node_id", nodeId, "wants_dmabufs", wantsDmabufs);
+                return Map.of(
+                        "version",
+                        AttachMessage.VERSION,
+                        "node_id",
+                        calls.node().id(),
+                        "wants_dmabufs",
+                        wantsDmabufs,
+                        "line_bytes",
+                        Line.MAX_PACKET_BYTES);
             }
-            case AttachMessage.NewSegment segment -> memory.add(segment, fd);
-            case AttachMessage.ExtendSegment(int segment) -> memory.select(segment);
-            case AttachMessage.CudaVmmChunk(long sizeBytes) -> memory.addChunk(fd, sizeBytes);
-            case AttachMessage.NextDmabuf(long offsetBytes, long sizeBytes) ->
-                memory.addDmabuf(fd, offsetBytes, sizeBytes);
+            case AttachMessage.OfMemory part -> {
+                memory.take(part, packet.fd());
+                deed.add(part, packet);
+            }
             case AttachMessage.NewPool(String name, PoolRequest pool) -> {
                 attached = keeper.attach(name, pool.toAttach(), memory.segments());
+                lender.offer(attached, deed);
                 return PoolStatus.of(attached);
+            }
+            case AttachMessage.NewLine _ -> {
+                require(
+                        attached != null && lines.size() < MAX_LINES,
+                        "up to %s lines follow a pool".formatted(MAX_LINES));
+                lines.add(new Line(UnixSocket.copyOf(EngineMemory.requireFd(packet.fd())), calls));
             }
             case AttachMessage.Grow(Map<String, Integer> blocks) -> {
                 if (attached == null) {
@@ -150,10 +173,14 @@ final class Attachment implements Runnable {
 
     private void letGo() {
         if (attached == null) {
+            deed.close();
             Segment.closeAll(memory.segments());
             return;
         }
-        keeper.detach(attached).join();
+        CompletableFuture<Void> detached = keeper.detach(attached);
+        lender.recall(attached, deed);
+        detached.join();
+        lines.forEach(Line::hangUp);
         try {
             socket.send(json.writeValueAsBytes(Map.of("released", true)));
         } catch (IOException e) {

@@ -50,7 +50,19 @@ class DecodeController {
             @Schema(defaultValue = "" + DEFAULT_TIMEOUT_MS) @Nullable
             Integer timeoutMs,
 
-            @Nullable ReaderRequest reader) {}
+            @Nullable ReaderRequest reader) {
+        PullSpec toSpec(long arrivedAtNs, @Nullable String traceparent) {
+            ReaderRequest own = requireNonNullElse(reader, new ReaderRequest(null, null));
+            return new PullSpec(
+                    pool,
+                    Fields.blocks(groups, PulledBlocks::toSpec, blocks, firstToken),
+                    sources,
+                    requireNonNullElse(timeoutMs, DEFAULT_TIMEOUT_MS),
+                    new Reader(requireNonNullElse(own.index(), 0), requireNonNullElse(own.count(), 1)),
+                    arrivedAtNs,
+                    Trace.parse(traceparent));
+        }
+    }
 
     @SuppressWarnings("ArrayRecordComponent")
     record PulledBlocks(
@@ -89,19 +101,7 @@ class DecodeController {
             @RequestAttribute(ArrivalFilter.ARRIVED_AT_NS) long arrivedAtNs,
             @RequestHeader(required = false) @Nullable String traceparent,
             @RequestParam(name = "wait_ms", defaultValue = "0") int waitMs) {
-        return Bodies.consume(body, request -> node.pull(id, specOf(request, arrivedAtNs, traceparent), waitMs));
-    }
-
-    private static PullSpec specOf(PullRequest request, long arrivedAtNs, @Nullable String traceparent) {
-        ReaderRequest reader = requireNonNullElse(request.reader(), new ReaderRequest(null, null));
-        return new PullSpec(
-                request.pool(),
-                Fields.blocks(request.groups(), PulledBlocks::toSpec, request.blocks(), request.firstToken()),
-                request.sources(),
-                requireNonNullElse(request.timeoutMs(), DEFAULT_TIMEOUT_MS),
-                new Reader(requireNonNullElse(reader.index(), 0), requireNonNullElse(reader.count(), 1)),
-                arrivedAtNs,
-                Trace.parse(traceparent));
+        return Bodies.consume(body, request -> node.pull(id, request.toSpec(arrivedAtNs, traceparent), waitMs));
     }
 
     @Operation(summary = "Inspect a pull")

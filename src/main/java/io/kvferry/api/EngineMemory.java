@@ -15,6 +15,8 @@ import java.util.Base64;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.UUID;
+import java.util.function.Function;
 
 /** The segments that an engine has sent over one connection. */
 final class EngineMemory {
@@ -23,13 +25,28 @@ final class EngineMemory {
 
     private final List<Segment> segments = new ArrayList<>();
     private final Map<Segment, ChunkedRange> chunkedRanges = new HashMap<>();
+    private final Function<UUID, CudaDevice> gpus;
     private int current;
+
+    /** @param gpus which GPU's context is to map the memory of the one that an engine names */
+    EngineMemory(Function<UUID, CudaDevice> gpus) {
+        this.gpus = gpus;
+    }
 
     List<Segment> segments() {
         return segments;
     }
 
-    void add(AttachMessage.NewSegment message, int fd) {
+    void take(AttachMessage.OfMemory message, int fd) {
+        switch (message) {
+            case AttachMessage.NewSegment segment -> add(segment, fd);
+            case AttachMessage.ExtendSegment(int segment) -> select(segment);
+            case AttachMessage.CudaVmmChunk(long sizeBytes) -> addChunk(fd, sizeBytes);
+            case AttachMessage.NextDmabuf(long offsetBytes, long sizeBytes) -> addDmabuf(fd, offsetBytes, sizeBytes);
+        }
+    }
+
+    private void add(AttachMessage.NewSegment message, int fd) {
         require(segments.size() < MAX_SEGMENTS, "a pool has at most %s segments".formatted(MAX_SEGMENTS));
         current = segments.size();
         segments.add(open(message, fd));
@@ -40,7 +57,7 @@ final class EngineMemory {
             case AttachMessage.HostSegment host -> Host.MEMORY.map(requireFd(fd), host.offsetBytes(), host.sizeBytes());
             case AttachMessage.CudaIpcSegment ipc -> {
                 byte[] handle = decode(ipc.handle());
-                yield CudaDevice.withUuid(ipc.gpu()).open(handle);
+                yield gpus.apply(ipc.gpu()).open(handle);
             }
             case AttachMessage.RocmIpcSegment ipc -> {
                 byte[] handle = decode(ipc.handle());
@@ -48,28 +65,28 @@ final class EngineMemory {
                 yield RocmDevice.at(ipc.gpu()).open(handle, requireSize(ipc.sizeBytes()));
             }
             case AttachMessage.CudaVmmSegment vmm -> {
-                ChunkedRange range = CudaDevice.withUuid(vmm.gpu()).reserve(requireSize(vmm.sizeBytes()));
+                ChunkedRange range = gpus.apply(vmm.gpu()).reserve(requireSize(vmm.sizeBytes()));
                 chunkedRanges.put(range.segment(), range);
                 yield range.segment();
             }
             case AttachMessage.CudaDmabufSegment bare ->
-                CudaDevice.withUuid(bare.gpu()).reserveUnmapped(requireSize(bare.sizeBytes()));
+                gpus.apply(bare.gpu()).reserveUnmapped(requireSize(bare.sizeBytes()));
         };
     }
 
-    void select(int segment) {
+    private void select(int segment) {
         Problem.requireRange("segment", segment, 0, segments.size() - 1L);
         current = segment;
     }
 
-    void addChunk(int fd, long sizeBytes) {
+    private void addChunk(int fd, long sizeBytes) {
         if (segments.isEmpty() || !(chunkedRanges.get(segments.get(current)) instanceof ChunkedRange range)) {
             throw new Problem(Code.INVALID_REQUEST, "a chunk must follow its cuda_vmm_segment");
         }
         range.append(requireFd(fd), sizeBytes);
     }
 
-    void addDmabuf(int fd, long offsetBytes, long sizeBytes) {
+    private void addDmabuf(int fd, long offsetBytes, long sizeBytes) {
         require(!segments.isEmpty(), "a dmabuf must follow its segment");
         segments.get(current).addDmabuf(requireFd(fd), offsetBytes, sizeBytes);
     }
@@ -84,7 +101,7 @@ final class EngineMemory {
         return sizeBytes;
     }
 
-    private static int requireFd(int fd) {
+    static int requireFd(int fd) {
         require(fd != Packet.NO_FD, "this message needs a file descriptor, and none arrived");
         return fd;
     }

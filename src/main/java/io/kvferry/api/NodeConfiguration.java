@@ -1,6 +1,7 @@
 package io.kvferry.api;
 
 import io.kvferry.fabric.Fabric;
+import io.kvferry.path.Neighbours;
 import io.kvferry.path.Pulses;
 import io.kvferry.path.Threads;
 import io.kvferry.path.Transport;
@@ -35,6 +36,7 @@ import org.springframework.context.annotation.Configuration;
 import org.springframework.context.annotation.Import;
 import org.springframework.http.client.ReactorResourceFactory;
 import reactor.netty.resources.LoopResources;
+import tools.jackson.databind.json.JsonMapper;
 
 /** Builds a node from its parts. They close in the reverse order: pools, then endpoints, then their NICs. */
 @Configuration(proxyBeanMethods = false)
@@ -118,7 +120,14 @@ class NodeConfiguration {
     }
 
     @Bean
+    Borrower borrower(ClusterKey key, Settings settings) {
+        return new Borrower(key, settings.sameGpu(), System::nanoTime);
+    }
+
+    @Bean
     Node node(
+            Settings settings,
+            Borrower borrower,
             ClusterKey key,
             Transport transport,
             Conductor conductor,
@@ -130,10 +139,16 @@ class NodeConfiguration {
                 Nonces.hex(8),
                 key,
                 transport,
+                settings.usesSameHost() ? borrower : Neighbours.NONE,
                 dialer,
                 new Timeline(conductor, System::nanoTime),
                 Limits.forHeap(Runtime.getRuntime().maxMemory()),
                 outcomes);
+    }
+
+    @Bean
+    LineCalls lineCalls(Node node, ClusterKey key, JsonMapper json, OutcomeMeters outcomes) {
+        return new LineCalls(node, key, json, outcomes::onRefusal);
     }
 
     @Bean

@@ -12,6 +12,7 @@ import io.swagger.v3.oas.annotations.Operation;
 import io.swagger.v3.oas.annotations.tags.Tag;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
+import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 import org.springframework.web.bind.annotation.GetMapping;
 import org.springframework.web.bind.annotation.RequestParam;
@@ -25,24 +26,38 @@ class NodeController {
             FabricStatus fabric,
             Registrar.Counts registration,
             AttachStatus attach,
+            SameHostStatus sameHost,
             Load load,
             List<Peers.PeerStatus> peers) {}
 
     /** @param uid the user whom an engine should find at the other end of the socket */
     record AttachStatus(String socket, long uid) {}
 
+    /** How many of its neighbours' pools it has mapped, and how many mappings they have of its own. */
+    record SameHostStatus(boolean enabled, int borrowed, int lent) {}
+
     private final Node node;
     private final Fabric fabric;
     private final Registrar registrar;
     private final Transport transport;
     private final AttachServer attachServer;
+    private final Supplier<SameHostStatus> sameHost;
 
-    NodeController(Node node, Fabric fabric, Registrar registrar, Transport transport, AttachServer attachServer) {
+    NodeController(
+            Node node,
+            Fabric fabric,
+            Registrar registrar,
+            Transport transport,
+            AttachServer attachServer,
+            Settings settings,
+            Borrower borrower,
+            Lender lender) {
         this.node = node;
         this.fabric = fabric;
         this.registrar = registrar;
         this.transport = transport;
         this.attachServer = attachServer;
+        sameHost = () -> new SameHostStatus(settings.usesSameHost(), borrower.loans(), lender.loans());
     }
 
     @Operation(summary = "This process's id, its fabric, registrations, load and peers, and where engines attach")
@@ -57,6 +72,7 @@ class NodeController {
                 FabricStatus.of(fabric, registrar, transport),
                 registrar.counts(),
                 new AttachStatus(attachServer.path().toString(), UnixSocket.ownUid()),
+                sameHost.get(),
                 census.load(),
                 census.peers());
     }

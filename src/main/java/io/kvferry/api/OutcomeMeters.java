@@ -24,7 +24,7 @@ import org.springframework.stereotype.Component;
 /** Counts how transfers and calls end. Every series starts at zero, since rate() misses the step that makes one. */
 @Component
 class OutcomeMeters implements Tally {
-    private static final List<String> PATHS = List.of("direct", "packed", "mixed");
+    private static final List<String> PATHS = List.of("direct", "packed", "mapped", "mixed");
     /** From 0.25 ms to 66 s. */
     private static final Duration[] BUCKETS = LongStream.rangeClosed(0, 18)
             .mapToObj(doublings -> Duration.ofNanos(250_000L << doublings))

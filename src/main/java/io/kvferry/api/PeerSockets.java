@@ -33,15 +33,17 @@ class PeerSockets {
             headers = {"Upgrade=websocket", "Connection=upgrade", "Sec-WebSocket-Key", "Sec-WebSocket-Version=13"})
     Mono<Void> accept(ServerWebExchange exchange) {
         HttpServerResponse response = ServerHttpResponseDecorator.getNativeResponse(exchange.getResponse());
-        WebsocketServerSpec spec = WebsocketServerSpec.builder()
-                .maxFramePayloadLength(Wire.MAX_FRAME_BYTES)
-                .build();
         String caller = exchange.getRequest().getRemoteAddress() instanceof InetSocketAddress from
                 ? from.getHostString()
                 : "an unknown address";
-        return exchange.getResponse()
-                .setComplete()
-                .then(Mono.defer(() -> response.sendWebsocket((in, out) -> serve(caller, in, out), spec)));
+        return exchange.getResponse().setComplete().then(Mono.defer(() -> upgrade(caller, response)));
+    }
+
+    Mono<Void> upgrade(String caller, HttpServerResponse response) {
+        WebsocketServerSpec spec = WebsocketServerSpec.builder()
+                .maxFramePayloadLength(Wire.MAX_FRAME_BYTES)
+                .build();
+        return response.sendWebsocket((in, out) -> serve(caller, in, out), spec);
     }
 
     private Mono<Void> serve(String caller, WebsocketInbound in, WebsocketOutbound out) {

@@ -49,7 +49,17 @@ class PrefillController {
 
             @Schema(defaultValue = "true") @Nullable Boolean complete,
             @Schema(description = READY_LAYERS) @Nullable Integer readyLayers,
-            @Schema(description = READY_TOKENS) @Nullable Integer readyTokens) {}
+            @Schema(description = READY_TOKENS) @Nullable Integer readyTokens) {
+        OfferSpec toSpec(@Nullable String traceparent) {
+            OfferSpec.Growth start = new OfferSpec.Growth(
+                    Fields.blocks(groups, OfferedBlocks::toSpec, blocks, firstToken),
+                    tokens,
+                    readyLayers,
+                    readyTokens,
+                    requireNonNullElse(complete, true));
+            return new OfferSpec(pool, start, requireNonNullElse(leaseMs, DEFAULT_LEASE_MS), Trace.parse(traceparent));
+        }
+    }
 
     @SuppressWarnings("ArrayRecordComponent")
     record OfferedBlocks(
@@ -77,7 +87,18 @@ class PrefillController {
 
             @Schema(description = READY_LAYERS) @Nullable Integer readyLayers,
             @Schema(description = READY_TOKENS) @Nullable Integer readyTokens,
-            @Schema(defaultValue = "false") @Nullable Boolean complete) {}
+            @Schema(defaultValue = "false") @Nullable Boolean complete) {
+        OfferSpec.Growth toGrowth() {
+            return new OfferSpec.Growth(
+                    groups == null && blocks == null && firstToken == null
+                            ? Map.of()
+                            : Fields.blocks(groups, OfferedBlocks::toSpec, blocks, firstToken),
+                    tokens,
+                    readyLayers,
+                    readyTokens,
+                    requireNonNullElse(complete, false));
+        }
+    }
 
     private final Node node;
 
@@ -92,21 +113,7 @@ class PrefillController {
             @RequestBody Mono<OfferRequest> body,
             @RequestHeader(required = false) @Nullable String traceparent,
             @RequestParam(name = "wait_ms", defaultValue = "0") int waitMs) {
-        return Bodies.consume(body, request -> node.offer(id, specOf(request, traceparent), waitMs));
-    }
-
-    private static OfferSpec specOf(OfferRequest request, @Nullable String traceparent) {
-        OfferSpec.Growth start = new OfferSpec.Growth(
-                Fields.blocks(request.groups(), OfferedBlocks::toSpec, request.blocks(), request.firstToken()),
-                request.tokens(),
-                request.readyLayers(),
-                request.readyTokens(),
-                requireNonNullElse(request.complete(), true));
-        return new OfferSpec(
-                request.pool(),
-                start,
-                requireNonNullElse(request.leaseMs(), DEFAULT_LEASE_MS),
-                Trace.parse(traceparent));
+        return Bodies.consume(body, request -> node.offer(id, request.toSpec(traceparent), waitMs));
     }
 
     @Operation(summary = "Add to an incomplete offer, mark more of it ready, or complete it")
@@ -115,19 +122,7 @@ class PrefillController {
             @PathVariable String id,
             @RequestBody Mono<GrowthRequest> body,
             @RequestParam(name = "wait_ms", defaultValue = "0") int waitMs) {
-        return Bodies.consume(body, request -> node.growOffer(id, growthOf(request), waitMs));
-    }
-
-    private static OfferSpec.Growth growthOf(GrowthRequest request) {
-        return new OfferSpec.Growth(
-                request.groups() == null && request.blocks() == null && request.firstToken() == null
-                        ? Map.of()
-                        : Fields.blocks(
-                                request.groups(), OfferedBlocks::toSpec, request.blocks(), request.firstToken()),
-                request.tokens(),
-                request.readyLayers(),
-                request.readyTokens(),
-                requireNonNullElse(request.complete(), false));
+        return Bodies.consume(body, request -> node.growOffer(id, request.toGrowth(), waitMs));
     }
 
     @Operation(summary = "Inspect an offer")

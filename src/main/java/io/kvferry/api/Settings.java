@@ -9,6 +9,7 @@ import java.time.Duration;
 import java.time.temporal.ChronoUnit;
 import java.util.Arrays;
 import java.util.List;
+import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 import org.springframework.boot.context.properties.ConfigurationProperties;
 import org.springframework.boot.context.properties.bind.DefaultValue;
@@ -27,6 +28,9 @@ record Settings(
         Duration drainTimeout,
 
         @DefaultValue("") String attachSocket,
+        @Nullable Boolean sameHost,
+        @DefaultValue("false") boolean sameGpu,
+        @DefaultValue("true") boolean warmUp,
         @DefaultValue("/") String hostRoot,
         @DefaultValue FabricSettings fabric,
         @DefaultValue RegistrationSettings registration) {
@@ -58,6 +62,11 @@ record Settings(
 
     boolean hasToken() {
         return !token.isEmpty() || !tokenFile.isEmpty();
+    }
+
+    /** Whoever names a provider means it to carry the bytes. */
+    boolean usesSameHost() {
+        return Objects.requireNonNullElse(sameHost, Provider.named(fabric.provider()) == Provider.AUTO);
     }
 
     Transport.Options transportOptions() {

@@ -22,6 +22,16 @@ final class UnixSocket implements AutoCloseable {
     record Packet(MemorySegment bytes, int fd) implements AutoCloseable {
         static final int NO_FD = -1;
 
+        /** A copy that outlives the receiver's buffer, with a descriptor of its own. */
+        Packet keep() throws IOException {
+            int copy = fd == NO_FD ? NO_FD : duplicate(fd);
+            return new Packet(MemorySegment.ofArray(toArray()), copy);
+        }
+
+        byte[] toArray() {
+            return bytes.toArray(JAVA_BYTE);
+        }
+
         @Override
         public void close() {
             if (fd != NO_FD) {
@@ -39,6 +49,8 @@ final class UnixSocket implements AutoCloseable {
     private static final int SO_PEERCRED = 17;
     private static final int SCM_RIGHTS = 1;
     private static final int SHUT_RD = 0;
+    private static final int SHUT_WR = 1;
+    private static final int F_DUPFD_CLOEXEC = 1030;
     private static final int MSG_TRUNC = 0x20;
     private static final int MSG_NOSIGNAL = 0x4000;
     private static final int MSG_CMSG_CLOEXEC = 0x40000000;
@@ -54,11 +66,21 @@ final class UnixSocket implements AutoCloseable {
         this.fd = (int) fd;
     }
 
+    /** The caller keeps the descriptor, which need not be a socket: then the first call on it fails. */
+    static UnixSocket copyOf(int fd) throws IOException {
+        return new UnixSocket(duplicate(fd));
+    }
+
+    private static int duplicate(int fd) throws IOException {
+        return (int) call(() -> Libc.fcntl(fd, F_DUPFD_CLOEXEC, 0));
+    }
+
     static long ownUid() {
         return Integer.toUnsignedLong(Libc.geteuid());
     }
 
-    static UnixSocket listen(Path path) throws IOException {
+    /** A name that starts with a zero is abstract: it has no file, and belongs to the network namespace. */
+    static UnixSocket listen(String path) throws IOException {
         UnixSocket socket = create();
         try (Arena arena = Arena.ofConfined()) {
             MemorySegment address = addressOf(path, arena);
@@ -72,12 +94,22 @@ final class UnixSocket implements AutoCloseable {
     }
 
     static boolean hasListener(Path path) {
-        try (UnixSocket socket = create();
-                Arena arena = Arena.ofConfined()) {
-            MemorySegment address = addressOf(path, arena);
-            return call(() -> Libc.connect(socket.fd, address.address(), (int) address.byteSize())) == 0;
+        try (UnixSocket _ = connect(path.toString())) {
+            return true;
         } catch (IOException refused) {
             return false;
+        }
+    }
+
+    static UnixSocket connect(String path) throws IOException {
+        UnixSocket socket = create();
+        try (Arena arena = Arena.ofConfined()) {
+            MemorySegment address = addressOf(path, arena);
+            call(() -> Libc.connect(socket.fd, address.address(), (int) address.byteSize()));
+            return socket;
+        } catch (IOException e) {
+            socket.close();
+            throw e;
         }
     }
 
@@ -85,14 +117,14 @@ final class UnixSocket implements AutoCloseable {
         return new UnixSocket(call(() -> Libc.socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0)));
     }
 
-    private static MemorySegment addressOf(Path path, Arena arena) throws IOException {
-        if (path.toString().getBytes(UTF_8).length > MAX_PATH_BYTES) {
+    private static MemorySegment addressOf(String path, Arena arena) throws IOException {
+        if (path.getBytes(UTF_8).length > MAX_PATH_BYTES) {
             throw new IOException("the path is longer than %s bytes".formatted(MAX_PATH_BYTES));
         }
         MemorySegment address = arena.allocate(Short.BYTES + MAX_PATH_BYTES + 1, Short.BYTES);
         address.set(JAVA_SHORT, 0, AF_UNIX);
-        address.setString(Short.BYTES, path.toString());
-        return address;
+        address.setString(Short.BYTES, path);
+        return address.asSlice(0, Short.BYTES + path.getBytes(UTF_8).length);
     }
 
     UnixSocket accept() throws IOException {
@@ -145,7 +177,7 @@ final class UnixSocket implements AutoCloseable {
         }
     }
 
-    private void send(byte[] message, int passedFd) throws IOException {
+    void send(byte[] message, int passedFd) throws IOException {
         try (Arena arena = Arena.ofConfined()) {
             long address = arena.allocateFrom(JAVA_BYTE, message).address();
             MemorySegment iovec = arena.allocateFrom(JAVA_LONG, address, message.length);
@@ -158,9 +190,18 @@ final class UnixSocket implements AutoCloseable {
     }
 
     /** Wakes a thread that is accepting or receiving. The other end does not see the end of the stream. */
-    synchronized void stopReceiving() {
+    void stopReceiving() {
+        shutDown(SHUT_RD);
+    }
+
+    /** Wakes a thread that is sending. The other end sees the end of the stream. */
+    void stopSending() {
+        shutDown(SHUT_WR);
+    }
+
+    private synchronized void shutDown(int how) {
         if (!closed) {
-            Libc.shutdown(fd, SHUT_RD);
+            Libc.shutdown(fd, how);
         }
     }
 
@@ -208,6 +249,8 @@ final class UnixSocket implements AutoCloseable {
         static native long recvmsg(int fd, long message, int flags) throws LastErrorException;
 
         static native long sendmsg(int fd, long message, int flags) throws LastErrorException;
+
+        static native int fcntl(int fd, int command, int argument) throws LastErrorException;
 
         static native int shutdown(int fd, int how);
 

@@ -22,7 +22,6 @@ final class NativeEndpoint implements Endpoint {
     private static final int OPT_CUDA_API_PERMITTED = 10;
     private static final int OPT_EFA_EMULATED_READ = -251_265_023;
     private static final int P2P_REQUIRED = 1;
-    private static final int EOTHER = -256;
 
     final long handle;
     private final Nic.Mode mode;
@@ -33,12 +32,14 @@ final class NativeEndpoint implements Endpoint {
     /** Pairs of a tag and a result. */
     private final MemorySegment batch = Arena.ofAuto().allocate(JAVA_LONG, 2 * Shim.MAX_BATCH);
 
+    private final int receiveTries;
     private boolean needsAnchor;
     private boolean closed;
 
     NativeEndpoint(long domain, Nic.Mode mode) {
         this.mode = mode;
         needsAnchor = mode.isRxm();
+        receiveTries = mode.isRxm() ? MAX_DEPTH : 1;
         int operations = mode.query.has(Query.RMA) ? (int) Math.min(mode.queueDepth(), MAX_DEPTH) : MAX_DEPTH;
         depth = operations;
         // With no event queue to report it to, efa aborts the process on an error that belongs to no operation.
@@ -120,10 +121,10 @@ final class NativeEndpoint implements Endpoint {
         }
         // ofi_rxm drops a waiting message whose sender has closed by refusing one receive, which is no fault of ours.
         int result;
-        int tries = mode.isRxm() ? MAX_DEPTH : 1;
+        int tries = receiveTries;
         do {
             result = Shim.kvf_receive(handle, buffer.address(), buffer.byteSize(), descriptor, tag);
-        } while (result == EOTHER && --tries > 0);
+        } while (result == Shim.EOTHER && --tries > 0);
         Shim.check("fi_recv", result);
     }
 

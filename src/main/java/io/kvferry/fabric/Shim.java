@@ -10,6 +10,7 @@ import java.util.function.LongConsumer;
 final class Shim {
     static final int EAGAIN = -11;
     static final int EOPNOTSUPP = -95;
+    static final int EOTHER = -256;
     static final int MAX_BATCH = 64;
 
     /** One entry of fi_getinfo's answer, valid until that answer is freed. */

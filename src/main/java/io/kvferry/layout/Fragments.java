@@ -49,6 +49,19 @@ public final class Fragments {
         return sheetStarts[sheets.size()];
     }
 
+    List<Sheet> sheets() {
+        return sheets;
+    }
+
+    int sheetOf(long fragment) {
+        int found = Arrays.binarySearch(sheetStarts, fragment);
+        return found >= 0 ? found : -found - 2;
+    }
+
+    long endOf(int sheet) {
+        return sheetStarts[sheet + 1];
+    }
+
     public long sizeBytes() {
         return sizeBytes;
     }
@@ -61,8 +74,7 @@ public final class Fragments {
         long next = first;
         long bytes = 0;
         while (next < end && bytes < enoughBytes) {
-            int found = Arrays.binarySearch(sheetStarts, next);
-            int index = found >= 0 ? found : -found - 2;
+            int index = sheetOf(next);
             Sheet sheet = sheets.get(index);
             Band band = sheet.band();
             Row row = sheet.row();

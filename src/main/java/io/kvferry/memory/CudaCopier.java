@@ -1,10 +1,7 @@
 package io.kvferry.memory;
 
 import static io.kvferry.memory.Cuda.check;
-import static java.lang.foreign.ValueLayout.JAVA_INT;
-import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
-import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 
 /**
@@ -12,25 +9,12 @@ import java.lang.foreign.MemorySegment;
  * rows, but it would take turns with the engine's own kernels.
  */
 final class CudaCopier implements Copier {
-    private static final int STREAM_NON_BLOCKING = 1;
     private static final int HOST_REGISTER_PORTABLE = 1;
     private static final int ERROR_ALREADY_REGISTERED = 712;
 
-    // CUDA_MEMCPY2D is two ends of the same shape, then the width and the height.
-    private static final int SOURCE = 0;
-    private static final int DESTINATION = 56;
-    private static final int END_MEMORY_TYPE = 16;
-    private static final int END_HOST = 24;
-    private static final int END_DEVICE = 32;
-    private static final int END_PITCH = 48;
-    private static final int WIDTH = 112;
-    private static final int HEIGHT = 120;
-
     private final CudaDevice device;
     private final MemorySegment staging;
-    private final MemorySegment parameters = Arena.ofAuto().allocate(128, Long.BYTES);
-    private final long stream;
-    private final CudaBatch singleRows;
+    private final CudaStream stream;
     private final RowPairer smallRows;
     private final Segment scratch;
     private final RowSieve narrowRows;
@@ -47,8 +31,7 @@ final class CudaCopier implements Copier {
         if (ownsPinning) {
             check("cuMemHostRegister", pinned);
         }
-        stream = Cuda.query("cuStreamCreate", out -> Cuda.cuStreamCreate(out, STREAM_NON_BLOCKING));
-        singleRows = new CudaBatch(stream);
+        stream = new CudaStream();
         scratch = pinnedScratch();
         narrowRows = new RowSieve(scratch.bytes(), staging);
         smallRows = new RowPairer(
@@ -92,7 +75,7 @@ final class CudaCopier implements Copier {
                 finish();
             }
             long landing = narrowRows.add(segmentPitchBytes, stagingOffsetBytes, stagingPitchBytes, widthBytes, rows);
-            singleRows.add(landing, vram, stretchBytes);
+            stream.copy(vram, landing, stretchBytes);
             return;
         }
         if (rows > 1 && segmentPitchBytes <= device.maxPitchBytes()) {
@@ -101,11 +84,11 @@ final class CudaCopier implements Copier {
         }
         for (long row = 0; row < rows; row++, vram += segmentPitchBytes, host += stagingPitchBytes) {
             if (direction == Direction.GATHER) {
-                singleRows.add(host, vram, widthBytes);
-            } else if (widthBytes > 1 && widthBytes < RowPairer.SMALL_BYTES) {
+                stream.copy(vram, host, widthBytes);
+            } else if (RowPairer.takes(widthBytes)) {
                 smallRows.add(segment.bytes().address(), vram, host, widthBytes);
             } else {
-                singleRows.add(vram, host, widthBytes);
+                stream.copy(host, vram, widthBytes);
             }
         }
     }
@@ -118,18 +101,13 @@ final class CudaCopier implements Copier {
             long hostPitchBytes,
             long widthBytes,
             long rows) {
-        boolean gather = direction == Direction.GATHER;
-        describeEnd(gather ? SOURCE : DESTINATION, Cuda.MEMORY_DEVICE, END_DEVICE, vram, vramPitchBytes);
-        describeEnd(gather ? DESTINATION : SOURCE, Cuda.MEMORY_HOST, END_HOST, host, hostPitchBytes);
-        parameters.set(JAVA_LONG, WIDTH, widthBytes);
-        parameters.set(JAVA_LONG, HEIGHT, rows);
-        check("cuMemcpy2DAsync", Cuda.cuMemcpy2DAsync_v2(parameters.address(), stream));
-    }
-
-    private void describeEnd(int end, int memoryType, int addressField, long address, long pitchBytes) {
-        parameters.set(JAVA_INT, end + END_MEMORY_TYPE, memoryType);
-        parameters.set(JAVA_LONG, end + addressField, address);
-        parameters.set(JAVA_LONG, end + END_PITCH, pitchBytes);
+        if (direction == Direction.GATHER) {
+            stream.copy2d(
+                    Cuda.MEMORY_DEVICE, vram, vramPitchBytes, Cuda.MEMORY_HOST, host, hostPitchBytes, widthBytes, rows);
+        } else {
+            stream.copy2d(
+                    Cuda.MEMORY_HOST, host, hostPitchBytes, Cuda.MEMORY_DEVICE, vram, vramPitchBytes, widthBytes, rows);
+        }
     }
 
     @Override
@@ -141,28 +119,22 @@ final class CudaCopier implements Copier {
         } catch (RuntimeException | Error e) {
             // What a failed transfer left behind must not land with the next one.
             smallRows.discard();
-            singleRows.discard();
             narrowRows.discard();
-            synchronize();
+            stream.abandon();
             throw e;
         }
     }
 
     private void finish() {
         smallRows.flush();
-        singleRows.submit();
-        synchronize();
+        stream.finish();
         narrowRows.sift();
-    }
-
-    private void synchronize() {
-        check("cuStreamSynchronize", Cuda.cuStreamSynchronize(stream));
     }
 
     @Override
     public void close() {
         device.makeCurrent();
-        check("cuStreamDestroy", Cuda.cuStreamDestroy_v2(stream));
+        stream.close();
         scratch.close();
         if (ownsPinning) {
             check("cuMemHostUnregister", Cuda.cuMemHostUnregister(staging.address()));

@@ -153,7 +153,7 @@ public final class CudaDevice extends Gpu {
         });
     }
 
-    private UUID uuid() {
+    public UUID uuid() {
         MemorySegment uuid = Out.struct(16, out -> check("cuDeviceGetUuid", Cuda.cuDeviceGetUuid_v2(out, handle)));
         ByteBuffer bytes = ByteBuffer.wrap(uuid.toArray(ValueLayout.JAVA_BYTE));
         return new UUID(bytes.getLong(), bytes.getLong());

@@ -2,7 +2,7 @@ package io.kvferry.memory;
 
 import java.lang.foreign.MemorySegment;
 
-record HostCopier(MemorySegment staging) implements Copier {
+record HostCopier(MemorySegment staging) implements Copier, CrossCopier {
     @Override
     public boolean hasCostlyCalls() {
         return false;
@@ -19,14 +19,62 @@ record HostCopier(MemorySegment staging) implements Copier {
             long widthBytes,
             long rows) {
         MemorySegment pool = segment.bytes();
+        if (direction == Direction.GATHER) {
+            copyRows(
+                    pool,
+                    segmentOffsetBytes,
+                    segmentPitchBytes,
+                    staging,
+                    stagingOffsetBytes,
+                    stagingPitchBytes,
+                    widthBytes,
+                    rows);
+        } else {
+            copyRows(
+                    staging,
+                    stagingOffsetBytes,
+                    stagingPitchBytes,
+                    pool,
+                    segmentOffsetBytes,
+                    segmentPitchBytes,
+                    widthBytes,
+                    rows);
+        }
+    }
+
+    @Override
+    public void copy(
+            Segment from,
+            long fromOffsetBytes,
+            long fromPitchBytes,
+            Segment to,
+            long toOffsetBytes,
+            long toPitchBytes,
+            long widthBytes,
+            long rows) {
+        copyRows(
+                from.bytes(),
+                fromOffsetBytes,
+                fromPitchBytes,
+                to.bytes(),
+                toOffsetBytes,
+                toPitchBytes,
+                widthBytes,
+                rows);
+    }
+
+    static void copyRows(
+            MemorySegment from,
+            long fromOffsetBytes,
+            long fromPitchBytes,
+            MemorySegment to,
+            long toOffsetBytes,
+            long toPitchBytes,
+            long widthBytes,
+            long rows) {
         for (long row = 0; row < rows; row++) {
-            long inPool = segmentOffsetBytes + row * segmentPitchBytes;
-            long inStaging = stagingOffsetBytes + row * stagingPitchBytes;
-            if (direction == Direction.GATHER) {
-                MemorySegment.copy(pool, inPool, staging, inStaging, widthBytes);
-            } else {
-                MemorySegment.copy(staging, inStaging, pool, inPool, widthBytes);
-            }
+            MemorySegment.copy(
+                    from, fromOffsetBytes + row * fromPitchBytes, to, toOffsetBytes + row * toPitchBytes, widthBytes);
         }
     }
 

@@ -28,7 +28,11 @@ final class RowPairer {
         this.copier = copier;
     }
 
-    /** The row has two bytes or more. A 2D copy cannot leave its allocation, which any number may stand for. */
+    static boolean takes(long rowBytes) {
+        return rowBytes > 1 && rowBytes < SMALL_BYTES;
+    }
+
+    /** The row is one that it {@linkplain #takes takes}. A 2D copy cannot leave its allocation, which any number may stand for. */
     void add(long rowAllocation, long vram, long host, long rowBytes) {
         if (rowAllocation != allocation || rowBytes != widthBytes || waiting == waitingVram.length) {
             flush();

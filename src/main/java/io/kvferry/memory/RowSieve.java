@@ -47,10 +47,8 @@ final class RowSieve {
             long pitchBytes = waiting[at];
             long widthBytes = waiting[at + 3];
             long rows = waiting[at + 4];
-            for (long row = 0; row < rows; row++) {
-                long inStaging = waiting[at + 1] + row * waiting[at + 2];
-                MemorySegment.copy(scratch, startBytes + row * pitchBytes, staging, inStaging, widthBytes);
-            }
+            HostCopier.copyRows(
+                    scratch, startBytes, pitchBytes, staging, waiting[at + 1], waiting[at + 2], widthBytes, rows);
             startBytes += Copier.reachBytes(pitchBytes, widthBytes, rows);
         }
         discard();

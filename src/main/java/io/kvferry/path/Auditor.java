@@ -76,7 +76,7 @@ public final class Auditor implements AutoCloseable {
         private void gather(Plan.Chunk chunk) {
             cargo.group().retain();
             try {
-                cargo.group().copy(cargo.plan(), chunk, side, cargo.blocks(), Copier.Direction.GATHER, staging(), 0);
+                cargo.copy(chunk, side, Copier.Direction.GATHER, staging(), 0);
             } finally {
                 cargo.group().release();
             }

@@ -4,6 +4,6 @@ package io.kvferry.path;
 public enum Checksums {
     NONE,
     PACKED,
-    /** The direct path too, at the price of copying each byte out of both pools again. */
+    /** The direct and mapped paths too, at the price of copying each byte out of both pools again. */
     ALL
 }

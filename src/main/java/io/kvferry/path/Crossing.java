@@ -74,11 +74,19 @@ public final class Crossing {
         return (int) Math.min(maxChunkBytes(), Math.max(smallestBytes, match.sizeBytesOf(slice) / FEW_CHUNKS));
     }
 
-    /** Takes the direct path where both ends can, unless the fragments are small and both can pack. */
-    public Course choose(Want want) {
+    /** Takes the mapped path where it can. Then the direct one, unless the fragments are small and both ends can pack. */
+    public Course choose(Want want, Optional<Loan.Mapping> mapping) {
         int chunkBytes = chunkBytesFor(want.match(), want.slice());
         Supplier<Cargo> cargo =
                 () -> new Cargo(new Plan(want.match(), want.slice(), chunkBytes), target, want.blocks());
+        if (mapping.isPresent()) {
+            Fragments fragments = want.fragments().apply(transport.mapped().maxFragmentBytes());
+            return unchecked(
+                    "mapped",
+                    chunkBytes,
+                    cargo,
+                    listener -> transport.mapped().copy(fragments, mapping.get(), target, listener));
+        }
         if (!obstacle.isEmpty()) {
             return packed(cargo.get(), obstacle);
         }
@@ -98,7 +106,13 @@ public final class Crossing {
                         listener,
                         fallback -> direct.read(fragments, target, remotes, introduced, listener, fallback),
                         () -> transport.packed().receive(cargo.get(), listener));
-        return new Course("direct", "", chunkBytes, isAudited() ? Optional.of(cargo.get()) : Optional.empty(), starter);
+        return unchecked("direct", chunkBytes, cargo, starter);
+    }
+
+    /** Its bytes pass through no slot, so only an audit can check them. */
+    private Course unchecked(
+            String path, int chunkBytes, Supplier<Cargo> cargo, Function<Flow.Listener, Flow> starter) {
+        return new Course(path, "", chunkBytes, isAudited() ? Optional.of(cargo.get()) : Optional.empty(), starter);
     }
 
     private Course packed(Cargo cargo, String reason) {

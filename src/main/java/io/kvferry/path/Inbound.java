@@ -2,6 +2,7 @@ package io.kvferry.path;
 
 import io.kvferry.layout.Plan;
 import io.kvferry.layout.Side;
+import io.kvferry.memory.Copier;
 import io.kvferry.memory.Staging;
 import io.kvferry.peer.Message;
 import io.kvferry.pool.Code;
@@ -20,7 +21,8 @@ final class Inbound implements Flow {
     private final PackedPath path;
     private final Listener listener;
     private final boolean isChecked;
-    private final PackedFlow flow;
+    private final Cargo cargo;
+    private final Doorway doorway;
     /** From their first tiles to their ends, the chunks that have overtaken one that is missing. */
     private final Map<Long, Long> earlyChunks = new HashMap<>();
 
@@ -35,7 +37,8 @@ final class Inbound implements Flow {
         this.lanes = lanes;
         this.listener = listener;
         this.isChecked = isChecked;
-        flow = new PackedFlow(cargo, Side.TARGET, listener);
+        this.cargo = cargo;
+        doorway = cargo.doorway(Side.TARGET, listener);
     }
 
     Inbound start() {
@@ -46,7 +49,7 @@ final class Inbound implements Flow {
 
     /** There is no grant while no lane works. */
     private void ask() {
-        LaneSet.Addresses to = lanes.listeningFor(flow.cargo().group().device());
+        LaneSet.Addresses to = lanes.listeningFor(cargo.group().device());
         if (!to.near().isEmpty()) {
             listener.onGrant(new Message.Grant(ticket.toString(), firstMissingTile(), isChecked, to.near(), to.far()));
         }
@@ -67,18 +70,19 @@ final class Inbound implements Flow {
 
     void unpack(Slot slot, int messageBytes, Staging staging) {
         if (isChecked && !slot.isIntact(messageBytes)) {
-            flow.fail(new Problem(
+            doorway.fail(new Problem(
                     Code.CHECKSUM_MISMATCH,
                     "a chunk of %s bytes changed between the source's host and this one".formatted(messageBytes)));
             return;
         }
-        Plan plan = flow.cargo().plan();
+        Plan plan = cargo.plan();
         long firstTile = slot.firstTile();
         Plan.Chunk chunk = 0 <= firstTile && firstTile < plan.tiles() ? plan.chunkAt(firstTile) : null;
         if (chunk == null || messageBytes != Slot.HEADER_BYTES + chunk.sizeBytes()) {
-            flow.fail(new Problem(Code.FABRIC_FAILED, "the source sent a chunk that is not in the plan"));
+            doorway.fail(new Problem(Code.FABRIC_FAILED, "the source sent a chunk that is not in the plan"));
         } else if (isFirstSighting(chunk)) {
-            flow.copy(chunk, staging, slot.payloadOffsetBytes());
+            doorway.pass(
+                    () -> cargo.copy(chunk, Side.TARGET, Copier.Direction.SCATTER, staging, slot.payloadOffsetBytes()));
         }
     }
 
@@ -99,13 +103,13 @@ final class Inbound implements Flow {
 
     @Override
     public long copiedBytes() {
-        return flow.copiedBytes();
+        return doorway.copiedBytes();
     }
 
     @Override
     public CompletableFuture<Void> stop() {
         path.expected.remove(ticket);
         lanes.leave();
-        return flow.stop();
+        return doorway.close();
     }
 }

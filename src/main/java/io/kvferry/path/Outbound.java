@@ -2,6 +2,7 @@ package io.kvferry.path;
 
 import io.kvferry.layout.Plan;
 import io.kvferry.layout.Side;
+import io.kvferry.memory.Copier;
 import io.kvferry.memory.Staging;
 import io.kvferry.peer.Message;
 import io.kvferry.pool.Code;
@@ -25,7 +26,8 @@ final class Outbound implements Flow {
 
     record Packed(Plan.Chunk chunk, MemorySegment message) {}
 
-    private final PackedFlow flow;
+    private final Cargo cargo;
+    private final Doorway doorway;
     private final Plan plan;
     private final LaneSet lanes;
     private final Message.Grant grant;
@@ -55,11 +57,12 @@ final class Outbound implements Flow {
         ticket = UUID.fromString(grant.ticket());
         nextTile = grant.firstTile();
         Problem.requireRange("the first tile asked for", nextTile, 0, plan.tiles());
-        flow = new PackedFlow(cargo, Side.SOURCE, listener);
+        this.cargo = cargo;
+        doorway = cargo.doorway(Side.SOURCE, listener);
     }
 
     boolean isOver() {
-        return flow.isOver();
+        return doorway.isOver();
     }
 
     /** Wakes no more lanes than there are chunks. */
@@ -72,14 +75,16 @@ final class Outbound implements Flow {
     /** Gathers the next chunk into the slot, or returns null when there is no more to send on this route. */
     @Nullable
     Packed pack(Route route, Slot slot, Staging staging) {
-        if (!(nextChunk(route) instanceof Plan.Chunk chunk) || !flow.copy(chunk, staging, slot.payloadOffsetBytes())) {
+        if (!(nextChunk(route) instanceof Plan.Chunk chunk)
+                || !doorway.pass(() ->
+                        cargo.copy(chunk, Side.SOURCE, Copier.Direction.GATHER, staging, slot.payloadOffsetBytes()))) {
             return null;
         }
         return new Packed(chunk, slot.seal(ticket, chunk, grant.checked()));
     }
 
     private synchronized Plan.@Nullable Chunk nextChunk(Route route) {
-        if (flow.isOver() || !routes.contains(route)) {
+        if (doorway.isOver() || !routes.contains(route)) {
             return null;
         }
         if (!givenBack.isEmpty() || nextTile == plan.tiles()) {
@@ -102,12 +107,12 @@ final class Outbound implements Flow {
     }
 
     synchronized void leave(Route route, long nowNs) {
-        if (flow.isOver() || !routes.remove(route)) {
+        if (doorway.isOver() || !routes.remove(route)) {
             return;
         }
         trouble = Trouble.after(trouble, route.suspicion().cause(), nowNs);
         if (trouble.isHopeless(nowNs)) {
-            flow.fail(new Problem(Code.FABRIC_FAILED, "cannot send to the decode node: " + trouble));
+            doorway.fail(new Problem(Code.FABRIC_FAILED, "cannot send to the decode node: " + trouble));
         }
         spares.add(route);
         if (routes.isEmpty()) {
@@ -117,7 +122,7 @@ final class Outbound implements Flow {
     }
 
     private void wakeLanes() {
-        if (!flow.isOver()) {
+        if (!doorway.isOver()) {
             routes.forEach(route -> route.lane().send(this, route));
         }
     }
@@ -132,12 +137,12 @@ final class Outbound implements Flow {
 
     @Override
     public long copiedBytes() {
-        return flow.copiedBytes();
+        return doorway.copiedBytes();
     }
 
     @Override
     public CompletableFuture<Void> stop() {
-        CompletableFuture<Void> stopped = flow.stop();
+        CompletableFuture<Void> stopped = doorway.close();
         lanes.leave();
         return stopped;
     }

@@ -19,7 +19,7 @@ import java.util.Map;
 import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
 
-/** Both paths, and what a source tells its readers of them. Whether their bytes may be trusted is for the state machines to decide. */
+/** The paths, and what a source tells its readers of them. Whether their bytes may be trusted is for the state machines to decide. */
 public final class Transport implements AutoCloseable {
     public static final int MAX_ENDPOINTS = 64;
     /** Together these keep what a reader is told inside a peer frame. */
@@ -30,6 +30,7 @@ public final class Transport implements AutoCloseable {
     private final Means means;
     private final PackedPath packed;
     private final DirectPath direct;
+    private final MappedPath mapped;
     private final Auditor auditor;
 
     /** No chunk is larger than a slot. */
@@ -43,6 +44,7 @@ public final class Transport implements AutoCloseable {
         means = new Means(nics, options, threads, new Traffic());
         packed = new PackedPath(means);
         direct = new DirectPath(means);
+        mapped = new MappedPath(means);
         auditor = new Auditor(means);
     }
 
@@ -61,6 +63,10 @@ public final class Transport implements AutoCloseable {
 
     public DirectPath direct() {
         return direct;
+    }
+
+    MappedPath mapped() {
+        return mapped;
     }
 
     public Auditor auditor() {
@@ -132,6 +138,10 @@ public final class Transport implements AutoCloseable {
                 : CompletableFuture.completedFuture(null);
     }
 
+    public static boolean canList(int offeredBlocks) {
+        return offeredBlocks <= MAX_EXPOSED_BLOCKS;
+    }
+
     /** Tells a reader whether it can read one group of an offer that has so many blocks in all. */
     public Reach reachOf(Pool pool, String groupName, int offeredBlocks, Optional<Initiators> reader) {
         Group group = pool.group(groupName);
@@ -139,7 +149,7 @@ public final class Transport implements AutoCloseable {
         if (!obstacle.isEmpty()) {
             return new Reach(List.of(), obstacle);
         }
-        if (offeredBlocks > MAX_EXPOSED_BLOCKS || regionsOf(pool) > MAX_EXPOSED_REGIONS) {
+        if (!canList(offeredBlocks) || regionsOf(pool) > MAX_EXPOSED_REGIONS) {
             return new Reach(
                     List.of(),
                     "the offer has over %s blocks, or its pool over %s regions"
@@ -166,6 +176,7 @@ public final class Transport implements AutoCloseable {
     @Override
     public void close() {
         try (direct;
+                mapped;
                 auditor) {
             packed.close();
         }

@@ -52,6 +52,7 @@ final class WorkerThread implements Worker {
         pulse.retire();
     }
 
+    @SuppressWarnings("ThreadPriorityCheck")
     private void work(Pulses.Pulse pulse) {
         long lastWorkNs = clockNs.getAsLong();
         while (!closing) {
@@ -63,6 +64,9 @@ final class WorkerThread implements Worker {
                 lastWorkNs = clockNs.getAsLong();
             } else if (nowNs - lastWorkNs >= SPIN_NS || !duty.isInMidTransfer()) {
                 doorbell.await(duty.endpoints(), duty.hasRetries() ? RETRY_MS : IDLE_MS);
+            } else {
+                // On few cores, what it is waiting for may be waiting for this one.
+                Thread.yield();
             }
         }
     }

@@ -1,4 +1,4 @@
-/** The two ways in which bytes cross the fabric, direct and packed, and the choice between them. */
+/** The ways in which bytes reach a pull, direct, packed and mapped, and the choice between them. */
 @NullMarked
 package io.kvferry.path;
 

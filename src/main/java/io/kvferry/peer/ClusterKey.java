@@ -58,11 +58,11 @@ public final class ClusterKey {
         return verifies("pass", authority, given);
     }
 
-    String sign(String purpose, String text) {
+    public String sign(String purpose, String text) {
         return sign(tokens.getFirst(), purpose, text);
     }
 
-    boolean verifies(String purpose, String text, String signature) {
+    public boolean verifies(String purpose, String text, String signature) {
         return tokens.stream().anyMatch(token -> areEqual(signature, sign(token, purpose, text)));
     }
 

@@ -68,7 +68,7 @@ public sealed interface Message {
      * What an offer has in one group.
      *
      * @param tokens the least that the range will come to
-     * @param newBlocks for the direct path, the ids that the reader has not been told yet
+     * @param newBlocks for the direct and mapped paths, the ids that the reader has not been told yet
      */
     @SuppressWarnings("ArrayRecordComponent") // There can be half a million, and these are never compared.
     record Holding(TokenRange tokens, Readiness ready, int blocks, int[] newBlocks, Reach reach) {}
@@ -82,6 +82,7 @@ public sealed interface Message {
      *
      * @param knownRevision of the sketch that the reader has of the offer's pool
      * @param initiators by group
+     * @param mapped whether the reader has mapped the offer's pool, and so needs its block ids
      */
     record Open(
             long exchange,
@@ -89,6 +90,7 @@ public sealed interface Message {
             String targetPool,
             int knownRevision,
             Map<String, Initiators> initiators,
+            Optional<Boolean> mapped,
             Optional<String> traceparent)
             implements Request {}
 

@@ -48,7 +48,7 @@ public final class Pool {
     /** As its owner gave it, before any views were joined. */
     private volatile PoolLayout declared;
 
-    private int revision;
+    private volatile int revision;
 
     /** Checks the layout, and blocks while each group's segments are registered. The pool's end closes them all. */
     public Pool(
@@ -123,6 +123,14 @@ public final class Pool {
         return found;
     }
 
+    /** Where each group's segments stand among those that the pool was made of. */
+    public Map<String, List<Integer>> segmentNumbers() {
+        Map<String, List<Integer>> numbers = new HashMap<>();
+        groups.forEach((group, memory) -> numbers.put(
+                group, memory.segments().stream().map(segments::indexOf).toList()));
+        return numbers;
+    }
+
     /** The group that a call means when it names none. */
     public String onlyGroup() {
         if (groups.size() > 1) {
@@ -143,7 +151,7 @@ public final class Pool {
         return holds;
     }
 
-    /** Changes whenever what peers are told of the pool does. Only the conductor may ask. */
+    /** Changes whenever what peers are told of the pool does, once its segments have the memory. */
     public int revision() {
         return revision;
     }
@@ -169,7 +177,8 @@ public final class Pool {
         growth.registrations()
                 .forEach((group, extended) ->
                         group(group).grow(declared.group(group).blocks(), extended));
-        revision++;
+        int next = revision + 1;
+        revision = next;
     }
 
     /** Unmaps the memory on {@code unmapper}, once nobody retains any group. */

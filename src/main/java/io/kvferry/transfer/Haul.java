@@ -16,7 +16,7 @@ import org.jspecify.annotations.Nullable;
 
 /** One slice on its way to a pull's blocks. It hears its flow on the path's threads, and answers on the conductor. */
 final class Haul implements Flow.Listener {
-    /** @param reason why that is not the direct path; empty if it is */
+    /** @param reason why it is packed; empty if it is not */
     record Way(String path, String reason) {}
 
     private static final int STALL_MS = 1000;

@@ -4,6 +4,7 @@ import io.kvferry.layout.Match;
 import io.kvferry.layout.PoolLayout;
 import io.kvferry.layout.Shard;
 import io.kvferry.layout.Side;
+import io.kvferry.path.Loan;
 import io.kvferry.peer.Addresses.Source;
 import io.kvferry.peer.Exchange;
 import io.kvferry.peer.Loss;
@@ -68,6 +69,10 @@ final class Leg implements Exchange.Listener {
     private CompletableFuture<Void> drained = CompletableFuture.completedFuture(null);
     private Step step = Step.OPENING;
     private @Nullable Tidings tidings;
+
+    /** Kept until the leg has settled and drained, and not for as long as other sources take. */
+    private Optional<Loan> loan = Optional.empty();
+
     private boolean sourceKnowsPool;
     private int haulsStarted;
 
@@ -89,8 +94,15 @@ final class Leg implements Exchange.Listener {
         Map<String, Message.Initiators> initiators = new HashMap<>();
         needs.forEach(need -> need.initiators().ifPresent(found -> initiators.put(need.name(), found)));
         int revision = knownPool == null ? Message.Sketch.NO_REVISION : knownPool.revision();
+        loan = kit.neighbours().borrow(source, revision, pool);
         exchange.send(number -> new Message.Open(
-                number, source.offer(), pool.id(), revision, initiators, trace.map(Trace::traceparent)));
+                number,
+                source.offer(),
+                pool.id(),
+                revision,
+                initiators,
+                Optional.of(loan.isPresent()),
+                trace.map(Trace::traceparent)));
     }
 
     void decline(Reader reader) {
@@ -106,6 +118,11 @@ final class Leg implements Exchange.Listener {
                 .matchOf(pair, tidings().layoutOf(need.name()), need.group().layout());
         strands.add(new Strand(this, need, section, share, match));
         return strands.getLast();
+    }
+
+    Optional<Loan.Mapping> mappingOf(Need need) {
+        return loan.filter(_ -> tidings().hasIdsOf(need.name()))
+                .flatMap(lent -> lent.mappingOf(need.name(), tidings().pool().revision(), need.group()));
     }
 
     List<Strand> strands() {
@@ -229,6 +246,9 @@ final class Leg implements Exchange.Listener {
     private void settle() {
         step = Step.SETTLED;
         exchange.stopListening();
+        List.copyOf(hauls.values()).forEach(this::retire);
+        loan.ifPresent(held -> drained = drained.thenRun(held::release));
+        loan = Optional.empty();
     }
 
     void release(Reader reader) {
@@ -242,7 +262,6 @@ final class Leg implements Exchange.Listener {
     /** Completes, on any thread, once no more bytes can land. */
     CompletableFuture<Void> stop() {
         settle();
-        List.copyOf(hauls.values()).forEach(this::retire);
         return drained;
     }
 

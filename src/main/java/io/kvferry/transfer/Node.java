@@ -1,5 +1,6 @@
 package io.kvferry.transfer;
 
+import io.kvferry.path.Neighbours;
 import io.kvferry.path.Transport;
 import io.kvferry.peer.Addresses;
 import io.kvferry.peer.Addresses.Source;
@@ -40,6 +41,7 @@ public final class Node {
             String id,
             ClusterKey key,
             Transport transport,
+            Neighbours neighbours,
             Wire.Dialer dialer,
             Timeline timeline,
             Limits limits,
@@ -50,7 +52,7 @@ public final class Node {
         this.timeline = timeline;
         quotas = new Quotas(limits);
         calls = new Calls(timeline, quotas.waiters());
-        Kit kit = new Kit(transport, timeline, new Partners(), quotas, new Journal(tally));
+        Kit kit = new Kit(transport, neighbours, timeline, new Partners(), quotas, new Journal(tally));
         events = new EventLog(id, kit);
         prefill = new Prefill(pools, kit, events);
         decode = new Decode(pools, kit, events, key, dialer);

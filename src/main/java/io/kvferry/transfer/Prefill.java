@@ -164,7 +164,10 @@ final class Prefill implements Link.Handler, Offer.Observer {
             case Message.Release release -> {
                 read.ifPresent(reads::close);
                 release(release);
-                link.send(new Message.Agreed(release.exchange()));
+                // Only a pull that declines, and so has opened nothing, waits to hear.
+                if (read.isEmpty()) {
+                    link.send(new Message.Agreed(release.exchange()));
+                }
             }
             case Message.Renew renew -> {
                 findHeld(renew.offer())

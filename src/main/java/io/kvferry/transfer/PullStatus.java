@@ -6,8 +6,8 @@ import org.jspecify.annotations.Nullable;
 /**
  * A pull as callers see it.
  *
- * @param path {@code direct}, {@code packed}, or {@code mixed} where its parts differ
- * @param pathReason why a part was not read on the direct path
+ * @param path {@code direct}, {@code packed}, {@code mapped}, or {@code mixed} where its parts differ
+ * @param pathReason why a part was packed
  * @param firstToken the start of the range that it takes, once the offers are known
  * @param tokens the end of that range
  * @param groups in place of the range, where its pool has several

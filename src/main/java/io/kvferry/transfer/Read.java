@@ -8,6 +8,7 @@ import io.kvferry.layout.Side;
 import io.kvferry.layout.Slice;
 import io.kvferry.path.Cargo;
 import io.kvferry.path.Flow;
+import io.kvferry.path.Transport;
 import io.kvferry.peer.Link;
 import io.kvferry.peer.Message;
 import io.kvferry.peer.Message.Holding;
@@ -103,7 +104,8 @@ final class Read {
         stock.lots().forEach((name, lot) -> {
             Message.Reach reach = kit.transport().reachOf(pool, name, stock.blockCount(), initiatorsFor(name));
             int[] newBlocks = {};
-            if (!reach.outlets().isEmpty()) {
+            if (!reach.outlets().isEmpty()
+                    || (request.mapped().orElse(false) && Transport.canList(stock.blockCount()))) {
                 newBlocks = lot.blocks().idsFrom(toldBlocks.getOrDefault(name, 0));
                 toldBlocks.put(name, lot.blocks().size());
             }

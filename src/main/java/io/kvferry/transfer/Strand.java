@@ -66,7 +66,7 @@ final class Strand {
         for (Slice slice : hauls.size() < HAULS_AT_ONCE ? takeReadySlices() : List.<Slice>of()) {
             Crossing.Want want =
                     new Crossing.Want(match, slice, need.blocks(), maxBytes -> fragmentsOf(slice, maxBytes));
-            planned.add(new Haul(leg, this, slice, crossing.choose(want)));
+            planned.add(new Haul(leg, this, slice, crossing.choose(want, leg.mappingOf(need))));
         }
         hauls.addAll(planned);
         return planned;

@@ -16,7 +16,7 @@ import org.jspecify.annotations.Nullable;
 /**
  * All that a source has said of one offer.
  *
- * @param blockIds of the groups that it has exposed for the direct path
+ * @param blockIds of the groups that it has exposed for the direct or the mapped path
  */
 record Tidings(Sketch pool, Offered latest, Map<String, int[]> blockIds) {
     static Tidings of(@Nullable Sketch known, @Nullable Tidings earlier, Offered news) {
@@ -58,12 +58,16 @@ record Tidings(Sketch pool, Offered latest, Map<String, int[]> blockIds) {
         return Objects.requireNonNull(latest.groups().get(group));
     }
 
+    boolean hasIdsOf(String group) {
+        return Objects.requireNonNull(blockIds.get(group)).length
+                == holdingOf(group).blocks();
+    }
+
     int[] idsOf(String group) {
-        int[] ids = Objects.requireNonNull(blockIds.get(group));
-        if (ids.length != holdingOf(group).blocks()) {
+        if (!hasIdsOf(group)) {
             throw new Problem(Code.PEER_REJECTED, "the source exposed less than it offered");
         }
-        return ids;
+        return Objects.requireNonNull(blockIds.get(group));
     }
 
     boolean isComplete() {

@@ -90,7 +90,9 @@ public final class TestNode implements AutoCloseable {
                 "--server.port",
                 "0",
                 "--kvferry.drain-timeout",
-                "0s"));
+                "0s",
+                "--kvferry.warm-up",
+                "false"));
         Stream.of(properties).map(property -> property.split("=", 2)).forEach(pair -> all.put(pair[0], pair[1]));
         server = Optional.of(
                 Server.start(all.entrySet().stream().map(Object::toString).toArray(String[]::new)));

@@ -33,6 +33,11 @@ class PlannerTest {
         check(seed, PlannerTest::moveFragments);
     }
 
+    @Property(tries = 1000, seed = "3", shrinking = ShrinkingMode.OFF)
+    void anyRangesOfBundlesGiveWhatTheOracleGives(@ForAll long seed) {
+        check(seed, PlannerTest::moveBundles);
+    }
+
     private static void check(long seed, Mover mover) {
         Random random = new Random(seed);
         Scenario scenario = new Scenario(seed, 1);
@@ -104,6 +109,29 @@ class PlannerTest {
         }
         assertThat(chunks.stream().mapToLong(Plan.Chunk::sizeBytes).sum()).isEqualTo(plan.sizeBytes());
         return plan.sizeBytes();
+    }
+
+    private static long moveBundles(Job job, Random random) {
+        Fragments fragments = job.fragmenter()
+                .of(job.slice(), job.source().table(), job.target().table(), 1 << random.nextInt(5, 14));
+        Bundles bundles = new Bundles(fragments, random.nextBoolean());
+        long[] movedBytes = {0};
+        for (long end = bundles.count(), first; end > 0; end = first) {
+            first = random.nextLong(end);
+            bundles.walk(first, end, (_, from, fromPitch, _, to, toPitch, width, rows) -> {
+                for (long row = 0; row < rows; row++) {
+                    System.arraycopy(
+                            job.source().bytes,
+                            (int) (from + row * fromPitch),
+                            job.actual(),
+                            (int) (to + row * toPitch),
+                            (int) width);
+                }
+                movedBytes[0] += width * rows;
+            });
+        }
+        assertThat(movedBytes[0]).isEqualTo(bundles.sizeBytes());
+        return movedBytes[0];
     }
 
     private static long moveFragments(Job job, Random random) {

@@ -38,7 +38,7 @@ public final class Runs {
         return sink.runs();
     }
 
-    static List<Plan.Chunk> chunksOf(Plan plan) {
+    public static List<Plan.Chunk> chunksOf(Plan plan) {
         List<Plan.Chunk> chunks = new ArrayList<>();
         for (long tile = 0; tile < plan.tiles(); tile = chunks.getLast().endTile()) {
             chunks.add(plan.chunkAt(tile));

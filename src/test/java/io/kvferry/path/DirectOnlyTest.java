@@ -62,7 +62,7 @@ class DirectOnlyTest implements Flow.Listener {
         Crossing.Want want = new Crossing.Want(
                 match, Runs.allOf(to), to, maxBytes -> new Fragmenter(match).of(Runs.allOf(to), from, to, maxBytes));
         return new Crossing(transport, group, readers, unpackable, transport.reachOf(pool, "kv", 1, readers))
-                .choose(want)
+                .choose(want, Optional.empty())
                 .starter()
                 .apply(this);
     }

@@ -4,10 +4,12 @@ import static io.kvferry.simulation.Agenda.S;
 import static io.kvferry.simulation.Agenda.US;
 
 import io.kvferry.fabric.Provider;
+import io.kvferry.memory.Segment;
 import io.kvferry.path.Checksums;
 import io.kvferry.transfer.Limits;
 import java.lang.foreign.Arena;
 import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
@@ -16,7 +18,13 @@ import java.util.TreeMap;
 /** Hosts with a sidecar each, and the engines on them. */
 final class Cluster implements AutoCloseable {
     record Traits(
-            Provider provider, Checksums checksums, int slotBytes, int mostLanes, Limits limits, long slowestNs) {}
+            Provider provider,
+            Checksums checksums,
+            int slotBytes,
+            int mostLanes,
+            Limits limits,
+            long slowestNs,
+            boolean sharesMemory) {}
 
     static final Limits ROOMY = Limits.forHeap(1L << 32);
 
@@ -27,6 +35,7 @@ final class Cluster implements AutoCloseable {
     final Arena arena = Arena.ofConfined();
     final List<Request> requests = new ArrayList<>();
     final List<Engine> engines = new ArrayList<>();
+    final Map<String, List<Segment>> memoryByPoolId = new HashMap<>();
     final Map<String, Long> tally = new TreeMap<>();
 
     private final Map<String, Sidecar> sidecars = new LinkedHashMap<>();

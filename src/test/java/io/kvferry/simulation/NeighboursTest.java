@@ -28,7 +28,7 @@ class NeighboursTest {
 
     private void start(Provider provider, int slotBytes) {
         cluster = new Cluster(
-                agenda, new Cluster.Traits(provider, Checksums.PACKED, slotBytes, 1, Cluster.ROOMY, 200 * US));
+                agenda, new Cluster.Traits(provider, Checksums.PACKED, slotBytes, 1, Cluster.ROOMY, 200 * US, false));
         hub = addHost(65_536);
     }
 

@@ -6,7 +6,9 @@ import io.kvferry.fabric.Provider;
 import io.kvferry.layout.PoolLayout;
 import io.kvferry.memory.Host;
 import io.kvferry.memory.Segment;
+import io.kvferry.path.Loan;
 import io.kvferry.path.Transport;
+import io.kvferry.peer.Addresses;
 import io.kvferry.peer.ClusterKey;
 import io.kvferry.peer.Peer;
 import io.kvferry.peer.Wire;
@@ -37,6 +39,7 @@ final class Sidecar {
     private final Peer self;
     private final FaultyNics nics;
     private final List<Cable> cables = new ArrayList<>();
+    private final Map<String, Loan> loans = new LinkedHashMap<>();
     private CompletableFuture<Events> nextEvents;
     private boolean isFollowed = true;
     private int handlesWithoutPools = -1;
@@ -54,11 +57,23 @@ final class Sidecar {
                 id,
                 new ClusterKey("token"),
                 transport,
+                this::borrow,
                 this::dial,
                 new Timeline(life.newQueue("conductor"), life::nowNs),
                 cluster.traits.limits(),
                 new Tally() {});
         followEvents(null);
+    }
+
+    /** A real loan takes a while to make, so some pulls have none. */
+    private Optional<Loan> borrow(Addresses.Source source, int revision, Pool target) {
+        String poolId = source.offer().poolId();
+        if (!cluster.traits.sharesMemory() || agenda.chance(0.2)) {
+            return Optional.empty();
+        }
+        return Optional.of(loans.computeIfAbsent(
+                        poolId, _ -> new Loan(0, Map.of("kv", cluster.memoryByPoolId.get(poolId)))))
+                .filter(Loan::tryRetain);
     }
 
     private Wire dial(Peer peer, Wire.Listener listener) {
@@ -98,6 +113,7 @@ final class Sidecar {
                     layout,
                     List.of(segment),
                     own -> transport.prepare(name, own));
+            cluster.memoryByPoolId.put(pool.id(), List.of(segment));
             if (handlesWithoutPools < 0) {
                 handlesWithoutPools =
                         nics.openHandles - (int) pool.group("kv").registration().regions();
@@ -150,6 +166,7 @@ final class Sidecar {
     /** Lanes that a flow never left would stay open beside their replacements. */
     boolean hasLetAllGo() {
         return nics.openHandles == handlesWithoutPools
+                && loans.values().stream().allMatch(loan -> loan.close().isDone())
                 && life.timers() == 0
                 && load().poolBlocks().used() == 0;
     }

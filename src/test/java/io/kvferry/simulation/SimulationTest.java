@@ -38,6 +38,7 @@ class SimulationTest {
                 .contains(
                         "done direct",
                         "done packed",
+                        "done mapped",
                         "released",
                         "expired",
                         "cancelled",

@@ -52,7 +52,8 @@ public final class Storm {
                 agenda.oneOf(List.of(512, 2048, 8192)),
                 2,
                 agenda.chance(0.1) ? new Limits(3, 1000, 4, 4, 48, 1000) : Cluster.ROOMY,
-                agenda.between(20 * US, 5 * MS));
+                agenda.between(20 * US, 5 * MS),
+                seed % 5 == 4);
         try (Cluster cluster = new Cluster(agenda, traits)) {
             new Storm(agenda, cluster).blow();
             return new Outcome(agenda.digest(), cluster.tally);

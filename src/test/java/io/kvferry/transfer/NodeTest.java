@@ -11,6 +11,7 @@ import io.kvferry.layout.PoolLayout;
 import io.kvferry.layout.Runs;
 import io.kvferry.memory.Host;
 import io.kvferry.memory.Segment;
+import io.kvferry.path.Neighbours;
 import io.kvferry.path.Transport;
 import io.kvferry.peer.Addresses;
 import io.kvferry.peer.ClusterKey;
@@ -86,6 +87,7 @@ class NodeTest {
                 id,
                 new ClusterKey(token),
                 path,
+                Neighbours.NONE,
                 this::dial,
                 new Timeline(conductor, clockNs::get),
                 LIMITS,
