@@ -16,7 +16,7 @@ export KVFERRY_TEST_DOUBLES := $(DOUBLES)
 
 .PHONY: build demo test test-java test-python test-doubles test-rocm5 test-system-libfabric test-verbs test-efa test-gpu
 .PHONY: test-gpu-java test-gpu-python test-chaos simulate fuzz soak lint-python bench bench-gpu format clean python gpu-python ucx doubles efa-double
-.PHONY: test-vllm test-vllm-engines test-vllm-architectures bench-vllm vllm dist test-image test-archive test-chart test-kubelet
+.PHONY: test-vllm test-vllm-engines test-vllm-architectures bench-peers bench-vllm vllm dist test-image test-archive test-chart test-kubelet
 .NOTPARALLEL:
 
 build:
@@ -110,7 +110,8 @@ soak: build python
 test-doubles: build python doubles
 	LD_LIBRARY_PATH=$(DOUBLES)/cuda:$(DOUBLES)/rocm ./mvnw test -Dgroups=doubles -DexcludedGroups=remote,gpu \
 		-Dlibfabric.library=$(DOUBLES)/efa/libfabric.so.1
-	LD_LIBRARY_PATH=$(DOUBLES)/cuda $(PYTHON) -m pytest python/tests/gpu/test_registration.py python/tests/doubles
+	LD_LIBRARY_PATH=$(DOUBLES)/cuda $(PYTHON) -m pytest python/tests/gpu/test_registration.py python/tests/gpu/test_mapping.py \
+		python/tests/doubles
 	LD_LIBRARY_PATH=$(DOUBLES)/rocm $(PYTHON) -m pytest python/tests/rocm
 
 # The same, with the HIP double built against Debian's ROCm 5 headers.
@@ -158,6 +159,17 @@ bench-gpu: build gpu-python ucx
 	$(GPU_PYTHON) benchmarks/streaming.py --device cuda
 	$(GPU_PYTHON) benchmarks/checksums.py --device cuda
 	$(GPU_PYTHON) benchmarks/fairness.py --device cuda
+
+# make bench-peers DEVICE=cuda TRACE=conversation_trace.jsonl
+PEERS = PYTHONPATH=$(PYTHONPATH):$(CURDIR)/benchmarks:$(CURDIR)/.tools/peers-$(DEVICE) OMP_NUM_THREADS=1 \
+	LD_LIBRARY_PATH=$(CURDIR)/.tools/peer-libraries/lib:$$LD_LIBRARY_PATH $(GPU_PYTHON) -m peers --device $(DEVICE)
+bench-peers: build gpu-python
+	@PEERS_PYTHON=$(GPU_PYTHON) tools/setup peers-$(DEVICE)
+	./mvnw --quiet test-compile
+	$(PEERS) --json target/peers-tcp-$(DEVICE).json $(if $(TRACE),--trace "$(TRACE)")
+	$(PEERS) --json target/peers-same-host-$(DEVICE).json --same-host
+	tools/bench-java CopyStages $(if $(filter cuda,$(DEVICE)),cuda:0,host)
+	tools/bench-java DirectOverhead
 
 bench-vllm: build
 	@tools/setup vllm nixl

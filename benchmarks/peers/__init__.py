@@ -1,0 +1,1 @@
+"""KVFerry, NIXL and Mooncake, side by side."""
