@@ -5,7 +5,10 @@ import com.fasterxml.jackson.annotation.JsonTypeName;
 import java.util.Map;
 import java.util.UUID;
 
-/** What an engine sends over the attach socket: a greeting, its segments, the pool that they make, its lines and its growth. */
+/**
+ * What an engine sends over the attach socket: a greeting, its segments, the pool that they make, its lines and its
+ * growth.
+ */
 @JsonTypeInfo(use = JsonTypeInfo.Id.NAME, property = "type")
 sealed interface AttachMessage {
     int VERSION = 4;

@@ -31,7 +31,9 @@ import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
-/** Maps the pools that other nodes on this host lend. Each loan has a thread, which unmaps it when its lender hangs up. */
+/**
+ * Maps the pools that other nodes on this host lend. Each loan has a thread, which unmaps it when its lender hangs up.
+ */
 final class Borrower implements Neighbours, AutoCloseable {
     /** VRAM is mapped for the GPU that will copy from it, so no context is made on its own GPU. */
     private record Want(String poolId, Optional<CudaDevice> gpu) {}

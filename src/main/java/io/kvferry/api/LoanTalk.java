@@ -13,8 +13,8 @@ import tools.jackson.databind.PropertyNamingStrategies;
 import tools.jackson.databind.json.JsonMapper;
 
 /**
- * One connection between a lender and a borrower, at either end. Each proves that it has the token by signing the other's
- * nonce, since any process on the host can reach an abstract socket, or take the name of another host's.
+ * One connection between a lender and a borrower, at either end. Each proves that it has the token by signing the
+ * other's nonce, since any process on the host can reach an abstract socket, or take the name of another host's.
  */
 final class LoanTalk implements AutoCloseable {
     record Greeting(String nonce) {}

@@ -5,7 +5,9 @@ import java.util.Comparator;
 import java.util.List;
 import java.util.Optional;
 
-/** {@link Fragments} that are evenly spaced in both pools, taken together as the rows of one copy. They are numbered. */
+/**
+ * {@link Fragments} that are evenly spaced in both pools, taken together as the rows of one copy. They are numbered.
+ */
 public final class Bundles {
     public interface Sink {
         void bundle(

@@ -32,7 +32,10 @@ final class RowPairer {
         return rowBytes > 1 && rowBytes < SMALL_BYTES;
     }
 
-    /** The row is one that it {@linkplain #takes takes}. A 2D copy cannot leave its allocation, which any number may stand for. */
+    /**
+     * The row is one that it {@linkplain #takes takes}. A 2D copy cannot leave its allocation, which any number may
+     * stand for.
+     */
     void add(long rowAllocation, long vram, long host, long rowBytes) {
         if (rowAllocation != allocation || rowBytes != widthBytes || waiting == waitingVram.length) {
             flush();

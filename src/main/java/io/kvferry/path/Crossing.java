@@ -74,7 +74,9 @@ public final class Crossing {
         return (int) Math.min(maxChunkBytes(), Math.max(smallestBytes, match.sizeBytesOf(slice) / FEW_CHUNKS));
     }
 
-    /** Takes the mapped path where it can. Then the direct one, unless the fragments are small and both ends can pack. */
+    /**
+     * Takes the mapped path where it can. Then the direct one, unless the fragments are small and both ends can pack.
+     */
     public Course choose(Want want, Optional<Loan.Mapping> mapping) {
         int chunkBytes = chunkBytesFor(want.match(), want.slice());
         Supplier<Cargo> cargo =

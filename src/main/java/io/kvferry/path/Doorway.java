@@ -9,8 +9,8 @@ import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.LongSupplier;
 
 /**
- * The one way to a flow's blocks, where this node's threads do the copying. No NIC touches those blocks, so closing it is
- * the whole fence.
+ * The one way to a flow's blocks, where this node's threads do the copying. No NIC touches those blocks, so closing it
+ * is the whole fence.
  */
 final class Doorway {
     private final Group group;
@@ -29,7 +29,9 @@ final class Doorway {
         group.retain();
     }
 
-    /** Runs a copy, which gives its size. Returns false if the flow has stopped, or fails now. Several may run at once. */
+    /**
+     * Runs a copy, which gives its size. Returns false if the flow has stopped, or fails now. Several may run at once.
+     */
     boolean pass(LongSupplier copy) {
         if (!copiers.tryEnter()) {
             return false;

@@ -17,7 +17,10 @@ import java.util.stream.IntStream;
  * threads, which exist only once they are needed.
  */
 final class MappedPath implements AutoCloseable {
-    /** A turn is about as long as a packed chunk's, so that no flow waits long for another and a stopped one drains at once. */
+    /**
+     * A turn is about as long as a packed chunk's, so that no flow waits long for another and a stopped one drains at
+     * once.
+     */
     private static final long SLOTS_IN_GPU_TURN = 64;
 
     private static final long MAX_HOST_BUNDLES = 8192;

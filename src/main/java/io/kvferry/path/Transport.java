@@ -19,7 +19,10 @@ import java.util.Map;
 import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
 
-/** The paths, and what a source tells its readers of them. Whether their bytes may be trusted is for the state machines to decide. */
+/**
+ * The paths, and what a source tells its readers of them. Whether their bytes may be trusted is for the state machines
+ * to decide.
+ */
 public final class Transport implements AutoCloseable {
     public static final int MAX_ENDPOINTS = 64;
     /** Together these keep what a reader is told inside a peer frame. */

@@ -164,7 +164,9 @@ public final class Node {
                 quotas.waiters().usage());
     }
 
-    /** Takes no new offers or pools. Completes, with what is left, once nothing is held or running, or after that long. */
+    /**
+     * Takes no new offers or pools. Completes, with what is left, once nothing is held or running, or after that long.
+     */
     public CompletableFuture<Load> drain(long timeoutMs) {
         return calls.conductAndAwait(() -> {
             prefill.drain();
