@@ -54,10 +54,12 @@ class Attachment:
         self._follow_events(rest, book, courier)
         self.has_ended = True
         self.socket.await_release()
-        error = KVFerryError("pool_closed", f"pool {self._pool_name} was closed, or its sidecar has exited")
         for transfer in book.open_in(self):
-            book.fail(transfer, error)
+            book.fail(transfer, self.closure())
         self.all_final.set()
+
+    def closure(self) -> KVFerryError:
+        return KVFerryError("pool_closed", f"pool {self._pool_name} was closed, or its sidecar has exited")
 
     def _follow_events(self, rest: Rest, book: Book, courier: Courier) -> None:
         complaints = Complaints(f"Pool {self._pool_name} cannot follow its transfers")

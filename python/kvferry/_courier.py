@@ -25,6 +25,11 @@ class _Call:
     transfer: Transfer
     body: Body
 
+    def is_worth_making(self) -> bool:
+        if self.method == "GET":
+            return self.transfer._was_put  # Its PUT may still wait for an event.
+        return self.method != "PATCH" or not self.transfer._withdrawn_for
+
     def is_outdated_by(self, later: "_Call") -> bool:
         """A batch's marks can come faster than calls can be made, and a higher one says all that a lower one does."""
         if self.body is None or later.body is None:
@@ -69,7 +74,8 @@ class Courier:
             with self._lock:
                 if self._last_queued.get(call.transfer) is call:
                     del self._last_queued[call.transfer]
-            if call.method != "PATCH" or not call.transfer._withdrawn_for:
+            if call.is_worth_making():
+                call.transfer._was_put |= call.method == "PUT"
                 self._deliver(call)
         self._rest.close()
 
@@ -100,7 +106,9 @@ class Courier:
 
     def _on_refusal(self, call: _Call, refusal: KVFerryError, repeated: bool) -> None:
         if refusal.code == "pool_not_found":
-            return  # The end of its pool is still to come.
+            if call.method != "PUT":
+                return  # The end of its pool is still to come.
+            refusal = call.transfer._attachment.closure()
         may_have_landed = (repeated or refusal.code == "internal") and refusal.code != "id_conflict"
         if call.method == "PUT" and not may_have_landed:
             self._book.fail(call.transfer, refusal)

@@ -47,6 +47,7 @@ class Transfer:
         self._pool = pool
         self._attachment = pool._attachment
         self._pool_address = self._attachment.address
+        self._was_put = False
         self._withdrawn_for: KVFerryError | None = None
         self._traceparent: str | None = None
         self._final = threading.Event()

@@ -1,5 +1,8 @@
 """A transfer is neither left open nor ended early when its calls are refused, or reach another process."""
 
+import threading
+from types import SimpleNamespace
+
 import pytest
 
 import kvferry
@@ -64,3 +67,27 @@ def test_another_process_at_the_url_cannot_end_a_transfer(nodes, relay, client):
     assert not pull.is_final
     pool.close()
     assert pull.error.code == "pool_closed"
+
+
+def test_an_offer_that_just_misses_its_closing_pool_names_that_cause_whatever_calls_follow(relay, client):
+    pool = Cache("LBHNK", seed=1).attach(client)
+    gone = (404, {"code": "pool_not_found", "detail": "there is no pool kv"})
+    relay.interfere = lambda method, path: gone if method == "PUT" else None
+
+    offer = client.offer(pool, [0], complete=False)
+    offer.mark_ready(layers=1)
+
+    assert (offer.wait(WAIT_S), offer.error.code) == ("failed", "pool_closed")
+
+
+def test_asking_after_a_pull_that_still_waits_for_its_event_does_not_fail_it(client):
+    pool = Cache("LBHNK", seed=1).attach(client)
+    gpu_is_done = threading.Event()
+    source = client.offer(pool, [0]).source
+    pull = client.pull(pool, [1], source, after=SimpleNamespace(synchronize=gpu_is_done.wait))
+
+    pull.refresh()
+    assert client.offer(pool, [2], lease_ms=1).wait(WAIT_S) == "expired"  # Calls are made in order.
+    gpu_is_done.set()
+
+    assert pull.wait(WAIT_S) == "done"
