@@ -13,16 +13,19 @@ _encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
 class Line:
-    """One thread's. It has no timeout, since it ends with its sidecar."""
+    """One thread's. It has no timeout, since it ends with its sidecar at the latest."""
 
     def __init__(self, connection: socket.socket, packet_bytes: int, token: Token) -> None:
         self._connection = connection
         self._packet_bytes = packet_bytes
         self._token = token
         self._in_use = threading.Lock()
+        self._is_broken = False
 
     def call(self, head: Mapping[str, object], body: object = None) -> dict[str, Any] | None:
-        """Gives None, having sent nothing, if the call is too long for a line."""
+        """Gives None, having sent nothing, if the call is too long for a line, or this one has broken."""
+        if self._is_broken:
+            return None
         text = "" if body is None else _encode(body)
 
         def exchange(token: str) -> dict[str, Any] | None:
@@ -41,6 +44,7 @@ class Line:
                         raise ConnectionResetError("it has hung up")
                     data += piece
         except OSError as error:
+            self._is_broken = True
             raise NoAnswerError("sidecar_unreachable", f"the sidecar does not answer: {error}") from None
         answer: dict[str, Any] = json.loads(data)
         if refusal := answer.get("refusal"):

@@ -1,5 +1,6 @@
 """The sockets that carry a pool's calls in place of HTTP."""
 
+import contextlib
 import json
 import os
 import socket
@@ -28,13 +29,12 @@ def client(node):
         yield opened
 
 
-def threads_of(node):
+def threads_of(node, nicer_by=0):
     names = []
     for task in Path(f"/proc/{node.process.pid}/task").iterdir():
-        try:
-            names.append((task / "comm").read_text().strip())
-        except OSError:
-            continue
+        with contextlib.suppress(OSError):
+            if os.getpriority(0, int(task.name)) >= os.getpriority(0, 0) + nicer_by:
+                names.append((task / "comm").read_text().strip())
     return names
 
 
@@ -51,9 +51,8 @@ def test_the_warm_up_leaves_no_trace_in_the_node(node):
     assert "Warmed up" in started.log.read_text()
     assert "WARN" not in started.log.read_text()
     assert {status["load"][name]["used"] for name in ("final_offers", "final_pulls", "pool_blocks")} == {0}
-    tasks = Path(f"/proc/{started.process.pid}/task").iterdir()
-    nicer = {(task / "comm").read_text() for task in tasks if os.getpriority(0, int(task.name)) != os.getpriority(0, 0)}
-    assert "C1 CompilerThre\n" in nicer
+    nicer = threads_of(started, nicer_by=1)
+    assert "C1 CompilerThre" in nicer
     assert all("CompilerThre" in name for name in nicer)
     assert (status["peers"], threads.count("kvferry-lane-0")) == ([], 1)
 
@@ -105,9 +104,19 @@ def test_a_bad_call_is_refused_and_the_line_lives_on(client, packet, code):
     assert client.offer(pool, [0], lease_ms=1).wait(WAIT_S) == "expired"
 
 
+def test_calls_go_by_http_once_their_line_has_broken(client):
+    pool = Cache("LBHNK", seed=1).attach(client)
+    for line in pool._attachment._calls, pool._attachment._events:
+        line._connection.shutdown(socket.SHUT_RDWR)
+
+    offer = client.offer(pool, [0])
+
+    assert (client.pull(pool, [1], offer.source).wait(WAIT_S), offer.wait(WAIT_S)) == ("done", "released")
+
+
 def test_a_pools_lines_end_with_it_whatever_they_wait_for(node, client):
     other, pool = (Cache("LBHNK", seed=1).attach(client, name) for name in "ab")
-    offer = client.offer(other, [0])
+    offer = client.offer(other, [0], lease_ms=3_600_000)
     with socket.socket(socket.AF_UNIX) as third, pytest.raises(kvferry.KVFerryError, match="up to 2 lines"):
         pool._attachment.socket.ask({"type": "line"}, third.fileno())
     eventually(lambda: "state" in ask(pool, {"call": "GET offer", "id": offer.id}))

@@ -29,6 +29,7 @@ def nodes():
 @contextlib.contextmanager
 def frozen(node):
     node.process.send_signal(signal.SIGSTOP)
+    os.waitid(os.P_PID, node.process.pid, os.WSTOPPED)
     try:
         yield
     finally:
@@ -38,6 +39,11 @@ def frozen(node):
 def shared_files_of(node):
     maps = Path(f"/proc/{node.process.pid}/maps").read_text().splitlines()
     return {line.split()[4] for line in maps if "/dev/shm/torch" in line}
+
+
+@pytest.fixture(autouse=True)
+def nothing_left_mapped(nodes):
+    eventually(lambda: not shared_files_of(nodes[1]))
 
 
 @pytest.mark.parametrize(("source", "target"), support.LAYOUT_PAIRS)
@@ -102,11 +108,12 @@ def test_a_pool_closes_only_after_its_neighbour_has_let_go_or_is_found_frozen(no
         mapped_pull(prefill, decode, pool, target)
 
     pools[0].close()
-    assert len(shared_files_of(nodes[1]) - own) == 1
+    if len(shared_files_of(nodes[1]) - own) != 1:  # A stalled host can make any neighbour look frozen.
+        eventually(lambda: "still maps pool a" in nodes[0].log.read_text())
     with frozen(nodes[1]):
         pools[1].close()
 
-    assert "still maps pool b" in nodes[0].log.read_text()
+    eventually(lambda: "still maps pool b" in nodes[0].log.read_text())
     eventually(lambda: shared_files_of(nodes[1]) == own)
 
 
@@ -121,8 +128,8 @@ def test_a_source_that_has_confirmed_is_let_go_while_its_pull_waits_for_another(
     offers = prefill.offer(pools[0], [0]), prefill.offer(pools[1], [0], complete=False)
     pull = decode.pull(target, [0], [offer.source for offer in offers])
     eventually(lambda: pull.refresh() or pull.bytes)
-    for _ in range(2):
-        decode.renew(offers[0].source).result()  # Its answer follows the confirmation, on the same link.
+    eventually(lambda: "sources[1]" in get_json(f"{nodes[1].url}/v1/decode/pulls")["holders"][0]["waiting_for"])
+    decode.renew(offers[0].source).result()  # Its answer follows the confirmation, on the same link.
 
     pools[0].close()
 

@@ -115,14 +115,19 @@ def test_by_default_pools_on_one_gpu_stay_on_the_fabric(cuda):
         assert_reverses(client, cuda, source, pools[0], target, pools[1], "packed")
 
 
-def test_vram_and_host_memory_stay_on_the_fabric(nodes, prefill, decode, cuda):
-    source = Blocks(allocate(cuda, "ordinary", 1), 40, BLOCK_BYTES).attach(prefill, "kv")
-    target = decode.attach("kv", kvferry.shared_array((40, BLOCK_BYTES), numpy.uint8), order="B", model="test")
+@pytest.mark.parametrize("source_memory", ["VRAM", "host memory"])
+def test_vram_and_host_memory_stay_on_the_fabric(nodes, prefill, decode, cuda, source_memory):
+    memories = {
+        "VRAM": Blocks(allocate(cuda, "ordinary", 1), 40, BLOCK_BYTES),
+        "host memory": kvferry.shared_array((40, BLOCK_BYTES), numpy.uint8),
+    }
+    source = prefill.attach("kv", memories.pop(source_memory), order="B", model="test")
+    target = decode.attach("kv", *memories.values(), order="B", model="test")
 
     def path_of_a_pull():
         pull = decode.pull(target, [0], prefill.offer(source, [0]).source)
         return pull.wait(WAIT_S), pull.path
 
     assert path_of_a_pull() == ("done", "packed")
-    eventually(lambda: "it is in VRAM, and the pool that pulls is not" in nodes[1].log.read_text())
+    eventually(lambda: f"it is in {source_memory}, and the pool that pulls is" in nodes[1].log.read_text())
     assert path_of_a_pull() == ("done", "packed")

@@ -188,6 +188,7 @@ CUresult cuIpcOpenMemHandle(CUdeviceptr *address, CUipcMemHandle handle, unsigne
 CUresult cuIpcCloseMemHandle(CUdeviceptr address)
 {
     IN_CONTEXT;
+    UNLESS(!getenv("CUDA_DOUBLE_FAILS_IPC_CLOSES"), UNKNOWN);
     UNLESS(remove_mapping((void *) address, IMPORTED), INVALID_VALUE);
     return CUDA_SUCCESS;
 }

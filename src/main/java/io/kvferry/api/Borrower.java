@@ -3,6 +3,7 @@ package io.kvferry.api;
 import io.kvferry.api.LoanTalk.Role;
 import io.kvferry.api.UnixSocket.Packet;
 import io.kvferry.memory.CudaDevice;
+import io.kvferry.memory.Host;
 import io.kvferry.memory.Segment;
 import io.kvferry.path.Loan;
 import io.kvferry.path.Neighbours;
@@ -14,6 +15,7 @@ import io.kvferry.pool.Code;
 import io.kvferry.pool.Group;
 import io.kvferry.pool.Pool;
 import io.kvferry.pool.Problem;
+import io.kvferry.transfer.Failure;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.HashMap;
@@ -183,12 +185,15 @@ final class Borrower implements Neighbours, AutoCloseable {
             LoanTalk.Terms terms = talk.hear(LoanTalk.Terms.class);
             talk.requireProof(Role.LENDER, want.poolId(), nonce, terms.proof());
             if (!terms.refusal().isEmpty()) {
-                throw new IOException(terms.refusal().replaceAll("\\p{Cc}", " "));
+                throw new IOException(Failure.printable(terms.refusal()));
             }
             for (int i = 0; i < terms.packets(); i++) {
                 try (Packet packet = talk.nextPacket()) {
                     memory.take((AttachMessage.OfMemory) LoanTalk.read(packet, AttachMessage.class), packet.fd());
                 }
+            }
+            if (want.gpu().isPresent() && memory.segments().stream().allMatch(own -> own.device() == Host.MEMORY)) {
+                throw new IOException("it is in host memory, and the pool that pulls is in VRAM");
             }
             Map<String, List<Segment>> groups = new HashMap<>();
             terms.segmentsByGroup()

@@ -128,7 +128,7 @@ class Lender implements UnixServer.Guests, AutoCloseable {
         }
     }
 
-    private static void handOver(Lendable lent, String proof, UnixSocket borrower, LoanTalk talk) throws IOException {
+    private static void handOver(Lendable lent, String proof, UnixSocket borrower, LoanTalk talk) {
         // Read first, so that the packets have at least this revision's memory.
         int revision = lent.pool().revision();
         List<Packet> packets = lent.deed().retain();
@@ -137,6 +137,9 @@ class Lender implements UnixServer.Guests, AutoCloseable {
             for (Packet packet : packets) {
                 borrower.send(packet.toArray(), packet.fd());
             }
+        } catch (IOException cutShort) {
+            // As by a recall. The borrower has yet to unmap what it did get.
+            borrower.stopSending();
         } finally {
             lent.deed().release();
         }

@@ -39,7 +39,7 @@ import tools.jackson.databind.json.JsonMapper;
 final class Understudy implements AutoCloseable {
     private static final int ROUNDS = 8;
     private static final int BLOCKS = 64;
-    private static final int WAIT_MS = 5000;
+    private static final int WAIT_MS = 20_000;
     private static final String POOL = """
             {"model": "warm-up", "blocks": %s, "layout": {"layers": 64, "kv_heads": 1, "parts": 2, "dtype": "bf16",
              "cell_bytes": 64, "block_tokens": 16, "order": "LBHNK"}}""".formatted(2 * BLOCKS);

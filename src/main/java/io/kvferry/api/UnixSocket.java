@@ -81,16 +81,10 @@ final class UnixSocket implements AutoCloseable {
 
     /** A name that starts with a zero is abstract: it has no file, and belongs to the network namespace. */
     static UnixSocket listen(String path) throws IOException {
-        UnixSocket socket = create();
-        try (Arena arena = Arena.ofConfined()) {
-            MemorySegment address = addressOf(path, arena);
-            call(() -> Libc.bind(socket.fd, address.address(), (int) address.byteSize()));
-            call(() -> Libc.listen(socket.fd, 64));
-            return socket;
-        } catch (IOException e) {
-            socket.close();
-            throw e;
-        }
+        return open(path, (fd, address) -> {
+            call(() -> Libc.bind(fd, address.address(), (int) address.byteSize()));
+            call(() -> Libc.listen(fd, 64));
+        });
     }
 
     static boolean hasListener(Path path) {
@@ -102,19 +96,22 @@ final class UnixSocket implements AutoCloseable {
     }
 
     static UnixSocket connect(String path) throws IOException {
-        UnixSocket socket = create();
+        return open(path, (fd, address) -> call(() -> Libc.connect(fd, address.address(), (int) address.byteSize())));
+    }
+
+    private interface Opening {
+        void run(int fd, MemorySegment address) throws IOException;
+    }
+
+    private static UnixSocket open(String path, Opening opening) throws IOException {
+        UnixSocket socket = new UnixSocket(call(() -> Libc.socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0)));
         try (Arena arena = Arena.ofConfined()) {
-            MemorySegment address = addressOf(path, arena);
-            call(() -> Libc.connect(socket.fd, address.address(), (int) address.byteSize()));
+            opening.run(socket.fd, addressOf(path, arena));
             return socket;
         } catch (IOException e) {
             socket.close();
             throw e;
         }
-    }
-
-    private static UnixSocket create() throws IOException {
-        return new UnixSocket(call(() -> Libc.socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0)));
     }
 
     private static MemorySegment addressOf(String path, Arena arena) throws IOException {

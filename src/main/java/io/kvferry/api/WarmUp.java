@@ -22,7 +22,7 @@ import tools.jackson.databind.json.JsonMapper;
 @Component
 class WarmUp implements ApplicationRunner, SmartLifecycle {
     private static final Logger log = LoggerFactory.getLogger(WarmUp.class);
-    private static final Duration PATIENCE = Duration.ofSeconds(10);
+    private static final Duration PATIENCE = Duration.ofSeconds(30);
 
     private final boolean isWanted;
     private final FutureTask<Void> play;

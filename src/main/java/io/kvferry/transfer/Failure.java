@@ -12,9 +12,13 @@ public record Failure(Code code, String detail) {
         return new Failure(problem.code(), problem.detail());
     }
 
-    /** A peer's words reach the log. */
     static Failure of(Message.Refused refused) {
-        return new Failure(Code.named(refused.code()), refused.detail().replaceAll("\\p{Cc}", " "));
+        return new Failure(Code.named(refused.code()), printable(refused.detail()));
+    }
+
+    /** A peer's words reach the log. */
+    public static String printable(String peersWords) {
+        return peersWords.replaceAll("\\p{Cc}", " ");
     }
 
     static Failure of(Loss loss) {
