@@ -111,7 +111,7 @@ test-doubles: build python doubles
 	LD_LIBRARY_PATH=$(DOUBLES)/cuda:$(DOUBLES)/rocm ./mvnw test -Dgroups=doubles -DexcludedGroups=remote,gpu \
 		-Dlibfabric.library=$(DOUBLES)/efa/libfabric.so.1
 	LD_LIBRARY_PATH=$(DOUBLES)/cuda $(PYTHON) -m pytest python/tests/gpu/test_registration.py python/tests/gpu/test_mapping.py \
-		python/tests/doubles
+		python/tests/gpu/test_slots.py python/tests/doubles
 	LD_LIBRARY_PATH=$(DOUBLES)/rocm $(PYTHON) -m pytest python/tests/rocm
 
 # The same, with the HIP double built against Debian's ROCm 5 headers.

@@ -17,6 +17,7 @@ record FabricStatus(
         String libraryVersion,
         String headerVersion,
         int endpoints,
+        int slotBytes,
         List<NicStatus> nics,
         List<PairingStatus> pairings) {
 
@@ -48,6 +49,7 @@ record FabricStatus(
                 fabric.library().version().toString(),
                 fabric.library().headerVersion().toString(),
                 transport.packed().lanes().size(),
+                transport.options().slots().sizeBytes(),
                 registrar.nicsInUse().stream()
                         .map(nic -> NicStatus.of(nic, transport.traffic().of(nic)))
                         .toList(),

@@ -88,7 +88,7 @@ class NodeConfiguration {
 
     @Bean
     Transport transport(Registrar registrar, Settings settings, Pulses pulses) {
-        return new Transport(registrar, settings.transportOptions(), Threads.watchedBy(pulses));
+        return new Transport(registrar, settings.transportOptions(registrar.provider()), Threads.watchedBy(pulses));
     }
 
     @Bean

@@ -1,7 +1,9 @@
 package io.kvferry.api;
 
 import io.kvferry.fabric.Provider;
+import io.kvferry.memory.Host;
 import io.kvferry.path.Checksums;
+import io.kvferry.path.Slots;
 import io.kvferry.path.Transport;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -69,13 +71,17 @@ record Settings(
         return Objects.requireNonNullElse(sameHost, Provider.named(fabric.provider()) == Provider.AUTO);
     }
 
-    Transport.Options transportOptions() {
+    /** RDMA would lock larger slots in memory, once for each NIC, and moves most VRAM without them. */
+    Transport.Options transportOptions(Provider provider) {
         Checksums chosen = Arrays.stream(Checksums.values())
                 .filter(value -> value.name().equalsIgnoreCase(checksums.strip()))
                 .findFirst()
                 .orElseThrow(() -> new StartupException(
                         "kvferry.checksums is '%s', but must be packed, all or none".formatted(checksums)));
-        return new Transport.Options(fabric.laneCount(), chosen);
+        int lanes = fabric.laneCount();
+        boolean packsVram =
+                provider == Provider.TCP && fabricChoices().topology().hasNvidiaGpus();
+        return new Transport.Options(lanes, packsVram ? Slots.forVram(lanes, Host.totalBytes()) : Slots.SMALL, chosen);
     }
 
     record FabricSettings(

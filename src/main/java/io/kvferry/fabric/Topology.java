@@ -31,6 +31,11 @@ public record Topology(Path root) {
         return list("dev/infiniband").anyMatch(file -> file.getName().startsWith("uverbs") && file.canWrite());
     }
 
+    /** Asks no driver, since starting one takes seconds and memory. */
+    public boolean hasNvidiaGpus() {
+        return Files.exists(root.resolve("dev/nvidiactl"));
+    }
+
     public Locality ofNic(String device) {
         return localityOf(nicFolder(device));
     }

@@ -83,17 +83,20 @@ public enum Host implements Device {
         }
     }
 
+    /** The container's limit, or else the machine's memory. */
+    public static long totalBytes() {
+        return ManagementFactory.getPlatformMXBean(OperatingSystemMXBean.class).getTotalMemorySize();
+    }
+
     /** Linux would grant more, and kill the process when it was touched. */
     private static long freeBytes() {
-        long containerBytes =
-                ManagementFactory.getPlatformMXBean(OperatingSystemMXBean.class).getTotalMemorySize();
         try {
             long machineFreeBytes = Files.readAllLines(Path.of("/proc/meminfo")).stream()
                     .filter(line -> line.startsWith("MemAvailable:"))
                     .mapToLong(line -> Long.parseLong(line.replaceAll("\\D", "")) * 1024)
                     .findFirst()
                     .orElseThrow();
-            return Math.max(0, Math.min(machineFreeBytes, containerBytes - allocatedBytes.get()) - HEADROOM_BYTES);
+            return Math.max(0, Math.min(machineFreeBytes, totalBytes() - allocatedBytes.get()) - HEADROOM_BYTES);
         } catch (IOException e) {
             throw new UncheckedIOException(e);
         }

@@ -22,7 +22,7 @@ public final class Auditor implements AutoCloseable {
 
     Auditor(Means means) {
         queue = means.threads().newQueue("kvferry-auditor");
-        slotBytes = means.options().slotBytes();
+        slotBytes = means.options().slots().sizeBytes();
     }
 
     /** It only reads, so stopping it waits for nothing. The callbacks come on the auditor's thread. */

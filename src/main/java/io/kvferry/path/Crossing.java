@@ -23,10 +23,10 @@ public final class Crossing {
     public record Want(Match match, Slice slice, BlockTable blocks, LongFunction<Fragments> fragments) {}
 
     /** Under 4 KiB a NIC runs out of operations before bandwidth, and gathering first is faster. */
-    private static final int SMALLEST_READS_IN_SLOT = 256;
+    private static final int SMALLEST_READS_IN_HOST_CHUNK = 256;
 
     private static final int FEW_CHUNKS = 6;
-    private static final int SMALLEST_CHUNKS_IN_SLOT = 4;
+    private static final int SMALLEST_CHUNKS_IN_HOST_CHUNK = 4;
 
     private final Transport transport;
     private final Group target;
@@ -70,7 +70,7 @@ public final class Crossing {
 
     /** A small slice, such as a stream's last layer, needs small chunks for its stages and its lanes to overlap. */
     private int chunkBytesFor(Match match, Slice slice) {
-        int smallestBytes = transport.options().slotBytes() / SMALLEST_CHUNKS_IN_SLOT;
+        int smallestBytes = transport.options().slots().hostChunkBytes() / SMALLEST_CHUNKS_IN_HOST_CHUNK;
         return (int) Math.min(maxChunkBytes(), Math.max(smallestBytes, match.sizeBytesOf(slice) / FEW_CHUNKS));
     }
 
@@ -95,7 +95,7 @@ public final class Crossing {
         DirectPath direct = transport.direct();
         Fragments fragments = want.fragments().apply(direct.maxFragmentBytes(target));
         long meanBytes = fragments.sizeBytes() / fragments.count();
-        int smallestReadBytes = transport.options().slotBytes() / SMALLEST_READS_IN_SLOT;
+        int smallestReadBytes = transport.options().slots().hostChunkBytes() / SMALLEST_READS_IN_HOST_CHUNK;
         if (maxChunkBytes() > 0 && meanBytes < smallestReadBytes) {
             return packed(
                     cargo.get(),

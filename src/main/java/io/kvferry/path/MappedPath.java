@@ -21,7 +21,7 @@ final class MappedPath implements AutoCloseable {
      * A turn is about as long as a packed chunk's, so that no flow waits long for another and a stopped one drains at
      * once.
      */
-    private static final long SLOTS_IN_GPU_TURN = 64;
+    private static final long CHUNKS_IN_GPU_TURN = 64;
 
     private static final long MAX_HOST_BUNDLES = 8192;
     private static final long MAX_GPU_BUNDLES = 256;
@@ -33,11 +33,11 @@ final class MappedPath implements AutoCloseable {
     private record Hand(ExecutorService queue, Map<Device, CrossCopier> copiers) {}
 
     private final List<Hand> hands;
-    private final long slotBytes;
+    private final long chunkBytes;
     private int flows;
 
     MappedPath(Means means) {
-        slotBytes = means.options().slotBytes();
+        chunkBytes = means.options().slots().hostChunkBytes();
         hands = IntStream.range(
                         0, Math.min(MAX_HOST_THREADS, 2 * means.options().lanes()))
                 .mapToObj(hand -> new Hand(means.threads().newQueue("kvferry-copier-" + hand), new HashMap<>()))
@@ -45,7 +45,7 @@ final class MappedPath implements AutoCloseable {
     }
 
     long maxFragmentBytes() {
-        return slotBytes;
+        return chunkBytes;
     }
 
     /** Its caller keeps the loan until the flow has drained. */
@@ -53,7 +53,7 @@ final class MappedPath implements AutoCloseable {
         boolean isGpu = target.device() instanceof Gpu;
         Bundles bundles = new Bundles(fragments, isGpu);
         long turnBundles = Math.clamp(
-                (isGpu ? SLOTS_IN_GPU_TURN : 1) * slotBytes / Math.ceilDiv(bundles.sizeBytes(), bundles.count()),
+                (isGpu ? CHUNKS_IN_GPU_TURN : 1) * chunkBytes / Math.ceilDiv(bundles.sizeBytes(), bundles.count()),
                 1,
                 isGpu ? MAX_GPU_BUNDLES : MAX_HOST_BUNDLES);
         MappedFlow flow = new MappedFlow(bundles, turnBundles, source, target, listener);

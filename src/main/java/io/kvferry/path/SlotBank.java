@@ -10,7 +10,7 @@ record SlotBank(Staging staging, List<Slot> slots) implements AutoCloseable {
     static final int SLOTS = 8;
 
     static SlotBank open(Domain domain, Means means, int firstTag) {
-        long slotBytes = Slot.HEADER_BYTES + (long) means.options().slotBytes();
+        long slotBytes = Slot.HEADER_BYTES + (long) means.options().slots().sizeBytes();
         Staging staging = new Staging(SLOTS * slotBytes);
         try {
             long descriptor = means.nics().registerSlots(domain, staging.segment());

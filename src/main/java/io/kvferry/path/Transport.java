@@ -1,5 +1,6 @@
 package io.kvferry.path;
 
+import io.kvferry.memory.Gpu;
 import io.kvferry.memory.Segment;
 import io.kvferry.peer.Message;
 import io.kvferry.peer.Message.GroupSketch;
@@ -36,10 +37,9 @@ public final class Transport implements AutoCloseable {
     private final MappedPath mapped;
     private final Auditor auditor;
 
-    /** No chunk is larger than a slot. */
-    public record Options(int lanes, int slotBytes, Checksums checksums) {
+    public record Options(int lanes, Slots slots, Checksums checksums) {
         public Options(int lanes, Checksums checksums) {
-            this(lanes, 1 << 20, checksums);
+            this(lanes, Slots.SMALL, checksums);
         }
     }
 
@@ -76,7 +76,7 @@ public final class Transport implements AutoCloseable {
         return auditor;
     }
 
-    Options options() {
+    public Options options() {
         return means.options();
     }
 
@@ -172,7 +172,11 @@ public final class Transport implements AutoCloseable {
 
     /** The largest chunk that this group can send or take: none, where the CPU's copies cannot reach it. */
     public int maxChunkBytes(Group group) {
-        return Segment.areMapped(group.segments()) ? options().slotBytes() : 0;
+        if (!Segment.areMapped(group.segments())) {
+            return 0;
+        }
+        Slots slots = options().slots();
+        return group.device() instanceof Gpu ? slots.sizeBytes() : slots.hostChunkBytes();
     }
 
     /** Blocks until all flows have been stopped. */

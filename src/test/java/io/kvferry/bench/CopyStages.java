@@ -5,9 +5,11 @@ import io.kvferry.layout.Plan;
 import io.kvferry.layout.Runs;
 import io.kvferry.layout.Side;
 import io.kvferry.memory.Copier;
+import io.kvferry.memory.CudaDevice;
 import io.kvferry.memory.Device;
+import io.kvferry.memory.Host;
 import io.kvferry.memory.Staging;
-import io.kvferry.path.Checksums;
+import io.kvferry.path.Slots;
 import io.kvferry.path.Transport;
 import io.kvferry.registration.Registration;
 import java.util.List;
@@ -26,11 +28,13 @@ public final class CopyStages {
     private CopyStages() {}
 
     public static void main(String[] memory) throws Exception {
-        Transport.Options defaults = new Transport.Options(Transport.defaultLaneCount(), Checksums.PACKED);
-        Rank rank = new Rank(Device.named(memory[0]).allocate(Rank.LAYOUT.sizeBytes()), _ -> Registration.none(""));
-        Plan plan = new Plan(Rank.MATCH, Rank.REQUEST, defaults.slotBytes());
+        Device device = Device.named(memory[0]);
+        int nodesLanes = Transport.defaultLaneCount();
+        Slots sizes = device instanceof CudaDevice ? Slots.forVram(nodesLanes, Host.totalBytes()) : Slots.SMALL;
+        Rank rank = new Rank(device.allocate(Rank.LAYOUT.sizeBytes()), _ -> Registration.none(""));
+        Plan plan = new Plan(Rank.MATCH, Rank.REQUEST, sizes.sizeBytes());
         try (ExecutorService threads = Executors.newCachedThreadPool()) {
-            for (int lanes : new TreeSet<>(List.of(1, defaults.lanes()))) {
+            for (int lanes : new TreeSet<>(List.of(1, nodesLanes))) {
                 List<Staging> slots = Stream.generate(() -> new Staging(plan.chunkBytes()))
                         .limit(lanes)
                         .toList();

@@ -7,6 +7,7 @@ import io.kvferry.layout.PoolLayout;
 import io.kvferry.memory.Host;
 import io.kvferry.memory.Segment;
 import io.kvferry.path.Loan;
+import io.kvferry.path.Slots;
 import io.kvferry.path.Transport;
 import io.kvferry.peer.Addresses;
 import io.kvferry.peer.ClusterKey;
@@ -51,8 +52,8 @@ final class Sidecar {
         self = new Peer(id, host, 1, false);
         int lanes = 1 + agenda.random.nextInt(cluster.traits.mostLanes());
         nics = new FaultyNics(cluster.fabric, life, host, cluster.traits.provider() == Provider.TCP ? 1 : lanes);
-        transport = new Transport(
-                nics, new Transport.Options(lanes, cluster.traits.slotBytes(), cluster.traits.checksums()), life);
+        Slots slots = new Slots(cluster.traits.slotBytes(), cluster.traits.slotBytes());
+        transport = new Transport(nics, new Transport.Options(lanes, slots, cluster.traits.checksums()), life);
         node = new Node(
                 id,
                 new ClusterKey("token"),
