@@ -17,7 +17,6 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.CompletionException;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -180,15 +179,7 @@ final class Attachment implements Runnable {
         }
         CompletableFuture<Void> detached = keeper.detach(attached);
         lender.recall(attached, deed);
-        try {
-            detached.join();
-        } catch (CompletionException e) {
-            // Its transfers have drained, so the engine must not be left waiting for this process to exit.
-            log.error(
-                    "Pool {} has ended, but could not be unmapped: {}",
-                    attached.name(),
-                    Problem.of(e).detail());
-        }
+        detached.join();
         lines.forEach(Line::hangUp);
         try {
             socket.send(json.writeValueAsBytes(Map.of("released", true)));

@@ -91,9 +91,20 @@ public final class PoolKeeper implements AutoCloseable {
         return node.removeIdlePool(nameOrAddress).thenCompose(this::unmap).copy();
     }
 
-    /** Ends a pool's transfers. Completes once they have drained and its memory is let go. */
+    /** Ends a pool's transfers. Completes once they have drained and its memory is let go, or cannot be. */
     public CompletableFuture<Void> detach(Pool pool) {
-        return node.removePool(pool).thenCompose(this::unmap);
+        return node.removePool(pool).thenCompose(this::tryToUnmap);
+    }
+
+    /** Unmapping follows the drain, so its failure must not keep an engine waiting for its blocks. */
+    private CompletableFuture<Void> tryToUnmap(Pool pool) {
+        return unmap(pool).exceptionally(cause -> {
+            log.error(
+                    "Pool {} has ended, but could not be unmapped: {}",
+                    pool.name(),
+                    Problem.of(cause).detail());
+            return null;
+        });
     }
 
     private Pool add(String name, Pool.Origin origin, PoolLayout layout, List<Segment> segments) {
