@@ -20,7 +20,6 @@ import java.util.concurrent.CompletableFuture;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
-import tools.jackson.core.JacksonException;
 import tools.jackson.databind.json.JsonMapper;
 
 /**
@@ -77,7 +76,7 @@ final class Attachment implements Runnable {
                     requireTrustedUser();
                     reply(read(packet), packet);
                 } catch (RuntimeException e) {
-                    refuse(e instanceof JacksonException badJson ? JsonProblems.of(badJson) : Problem.of(e));
+                    refuse(JsonProblems.ofMessage(e));
                     if (attached == null) {
                         return;
                     }

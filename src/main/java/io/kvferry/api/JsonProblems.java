@@ -26,6 +26,11 @@ final class JsonProblems {
 
     private JsonProblems() {}
 
+    /** For a message that failed while it was being read, or carried out. */
+    static Problem ofMessage(RuntimeException e) {
+        return e instanceof JacksonException badJson ? of(badJson) : Problem.of(e);
+    }
+
     static Problem of(JacksonException e) {
         if (e.getCause() instanceof LayoutException cause) {
             return Problem.of(cause);

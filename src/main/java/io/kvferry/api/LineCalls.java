@@ -12,7 +12,6 @@ import java.util.concurrent.CompletionException;
 import java.util.concurrent.ExecutionException;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
-import tools.jackson.core.JacksonException;
 import tools.jackson.databind.json.JsonMapper;
 
 /**
@@ -43,7 +42,7 @@ record LineCalls(Node node, ClusterKey key, JsonMapper json, Consumer<Code> onRe
             }
             return json.writeValueAsBytes(await(carryOut(head, packet, bodyStart, arrivedAtNs)));
         } catch (RuntimeException e) {
-            Problem problem = e instanceof JacksonException badJson ? JsonProblems.of(badJson) : Problem.of(e);
+            Problem problem = JsonProblems.ofMessage(e);
             onRefusal.accept(problem.code());
             return json.writeValueAsBytes(Map.of("refusal", new Failure(problem.code(), problem.detail())));
         }
