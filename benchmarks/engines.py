@@ -44,21 +44,21 @@ def two_clients(*properties: str) -> Iterator[Clients]:
 class Engines:
     """A prefill engine's pool and a decode engine's."""
 
-    def __init__(self, clients: Clients, shape: Shape, tokens: int, device: str) -> None:
+    def __init__(self, clients: Clients, shape: Shape, tokens: int, device: str, target_device: str = "") -> None:
         self.prefill, self.decode = clients
-        self.shape, self.device = shape, device
+        self.shape = shape
         self.request_blocks = tokens // shape.block_tokens
         self.request_bytes = self.request_blocks * shape.block_tokens * TOKEN_BYTES
         self.blocks = max(MIN_POOL_TOKENS // shape.block_tokens, 2 * self.request_blocks)
-        self.source, self.source_pool = self._attach(self.prefill, shape.prefill_heads)
-        self.target, self.target_pool = self._attach(self.decode, 1)
+        self.source, self.source_pool = self._attach(self.prefill, shape.prefill_heads, device)
+        self.target, self.target_pool = self._attach(self.decode, 1, target_device or device)
 
-    def _attach(self, client: kvferry.Client, heads: int) -> tuple[list[torch.Tensor], kvferry.Pool]:
+    def _attach(self, client: kvferry.Client, heads: int, device: str) -> tuple[list[torch.Tensor], kvferry.Pool]:
         sizes = {"B": self.blocks, "K": 2, "H": heads, "N": self.shape.block_tokens}
 
         def noise(*layers: int) -> torch.Tensor:
             shape = (*layers, *(sizes[axis] for axis in self.shape.order[1:]), HEAD_DIM // 4)
-            return torch.empty(shape, dtype=torch.int64, device=self.device).random_()
+            return torch.empty(shape, dtype=torch.int64, device=device).random_()
 
         layers = [noise() for _ in range(LAYERS)] if self.shape.per_layer else list(noise(LAYERS))
         if layers[0].is_cuda:
@@ -93,10 +93,13 @@ class Engines:
         if pull.wait() != "done":
             raise RuntimeError(f"the pull failed: {pull.error}")
         block_axis, head_axis = (self.shape.order.index(axis) - 1 for axis in "BH")
-        offered, pulled = (torch.tensor(ids, device=self.device) for ids in blocks)
+        offered, pulled = (
+            torch.tensor(ids, device=pool[0].device)
+            for ids, pool in zip(blocks, (self.source, self.target), strict=True)
+        )
         for source, target in zip(self.source, self.target, strict=True):
             expected = source.narrow(head_axis, 0, 1).index_select(block_axis, offered)
-            if not torch.equal(expected, target.index_select(block_axis, pulled)):
+            if not torch.equal(expected.to(target.device), target.index_select(block_axis, pulled)):
                 raise RuntimeError("the pull delivered wrong bytes")
 
     def timed_request_s(self) -> float:

@@ -1,7 +1,4 @@
-"""Llama-70B at TP8 over loopback tcp: KVFerry from Python, in turns with ucx_perftest's gets of one fragment.
-
-With --device cuda it also measures how much the transfers slow an engine that is busy on the same GPU.
-"""
+"""Llama-70B at TP8 over loopback tcp: KVFerry from Python, in turns with ucx_perftest's gets of one fragment."""
 
 import argparse
 import os
@@ -9,16 +6,12 @@ import socket
 import statistics
 import subprocess
 import time
-from collections.abc import Callable
 from pathlib import Path
-
-import torch
 
 from engines import LAYERS, Engines, Shape, two_clients
 
 FRAGMENT_BYTES = 8192
 ROUNDS = 5
-WINDOW_S = 2
 
 
 def ucx_gb_per_s(perftest: Path, device: str, outstanding: int) -> float:
@@ -56,53 +49,6 @@ def compare(engines: Engines, options: argparse.Namespace) -> None:
     print(f"Ratio   {our_median / their_median:.1f}x")
 
 
-def model_step(batch: int, layers: int) -> Callable[[], None]:
-    """Matrix products of a 70B model's width, replayed as a CUDA graph and awaited, as an engine's step is."""
-    weights = [torch.randn(8192, 8192, dtype=torch.bfloat16, device="cuda") for _ in range(8)]
-    activations = torch.randn(batch, 8192, dtype=torch.bfloat16, device="cuda")
-    output = activations @ weights[0]
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        for layer in range(layers):
-            torch.matmul(activations, weights[layer % len(weights)], out=output)
-
-    def step(_keep_alive: object = (weights, activations, output)) -> None:
-        graph.replay()
-        torch.cuda.synchronize()
-
-    return step
-
-
-def run_window(step: Callable[[], None], engines: Engines, in_flight: int) -> tuple[float, float]:
-    """Returns steps a second and GB/s, while the stepping thread keeps that many requests moving."""
-    requests = [engines.shuffled(half) for half in range(in_flight)]
-    pulls = [engines.start(blocks) for blocks in requests]
-    steps = moved_bytes = 0
-    start = time.perf_counter()
-    while (elapsed_s := time.perf_counter() - start) < WINDOW_S:
-        step()
-        steps += 1
-        for half, pull in enumerate(pulls):
-            if pull.state == "done":
-                moved_bytes += pull.bytes
-                pulls[half] = engines.start(requests[half])
-    for pull, blocks in zip(pulls, requests, strict=True):
-        engines.check(pull, blocks)
-    return steps / elapsed_s, moved_bytes / elapsed_s / 1e9
-
-
-def measure_busy_engine(engines: Engines) -> None:
-    for name, step in (("decode", model_step(32, 400)), ("prefill", model_step(4096, 32))):
-        run_window(step, engines, 2)
-        windows = [(run_window(step, engines, 0), run_window(step, engines, 2)) for _ in range(ROUNDS)]
-        kept = sorted(100 * moving[0] / alone[0] for alone, moving in windows)
-        print(
-            f"An engine busy with {name} steps of {1e3 / windows[0][0][0]:.0f} ms keeps {statistics.median(kept):.1f}% "
-            f"of its speed ({kept[0]:.1f} to {kept[-1]:.1f}) "
-            f"while {statistics.median(moving[1] for _, moving in windows):.2f} GB/s move"
-        )
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--ucx-perftest", type=Path, required=True)
@@ -114,8 +60,6 @@ def main() -> None:
         engines = Engines(clients, Shape(per_layer=options.per_layer), options.tokens, options.device)
         print(f"{engines.request_blocks * LAYERS:,} fragments of {FRAGMENT_BYTES} bytes in {options.device} memory")
         compare(engines, options)
-        if options.device == "cuda":
-            measure_busy_engine(engines)
 
 
 if __name__ == "__main__":
