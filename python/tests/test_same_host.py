@@ -1,6 +1,8 @@
 """Two nodes on one host, which map each other's engines' memory. The simulation has this path's races."""
 
+import base64
 import contextlib
+import hmac
 import json
 import os
 import signal
@@ -115,6 +117,24 @@ def test_a_pool_closes_only_after_its_neighbour_has_let_go_or_is_found_frozen(no
 
     eventually(lambda: "still maps pool b" in nodes[0].log.read_text())
     eventually(lambda: shared_files_of(nodes[1]) == own)
+
+
+def test_a_pool_that_closes_in_mid_hand_over_waits_for_its_borrower(nodes, prefill):
+    # More packets than a socket holds, so that the hand-over cannot end while nothing is read.
+    layers = [kvferry.shared_array((2, 2048), numpy.uint8) for _ in range(400)]
+    pool = prefill.attach("slow", layers, order="LB", model="test")
+    pool_id = pool.address.rpartition("~")[0]
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as borrower:
+        borrower.connect(f"\0kvferry-loans-1-{pool._attachment.node_id}")
+        nonce = json.loads(borrower.recv(4096))["nonce"]
+        signature = hmac.digest(b"kvferry:", f"BORROWER\n{pool_id} {nonce}".encode(), "sha256")[:16]
+        proof = base64.urlsafe_b64encode(signature).decode().rstrip("=")
+        borrower.send(json.dumps({"pool_id": pool_id, "nonce": "1", "proof": proof}).encode())
+        assert json.loads(borrower.recv(1 << 16))["packets"] == len(layers)
+
+        pool.close()
+
+    eventually(lambda: "still maps pool slow" in nodes[0].log.read_text())
 
 
 def test_a_source_that_has_confirmed_is_let_go_while_its_pull_waits_for_another(nodes, prefill, decode):
