@@ -26,6 +26,8 @@ OPTIONS = ("--dtype=bfloat16", "--max-model-len=8192", "--block-size=32", "--kv-
 SCHEDULER, WORKER = 0, 1  # KVConnectorRole
 WARM_UP_TURNS = 2
 REQUESTS_IN_TURN = 20
+# Each prompt is computed once, which takes minutes on a CPU without bf16 instructions.
+PREFILL_TIMEOUT_S = 1800
 REQUEST_HOOKS = {
     "on_new_request",
     "get_num_new_matched_tokens",
@@ -86,7 +88,8 @@ def frozen(pair: Pair) -> Iterator[None]:
 
 def first_token(pair: Pair, prompt: list[int]) -> range:
     start_ns = time.monotonic_ns()
-    status, answer = pair.servers[-1].post("/v1/completions", {"prompt": prompt, "max_tokens": 1, "temperature": 0})
+    request = {"prompt": prompt, "max_tokens": 1, "temperature": 0}
+    status, answer = pair.servers[-1].post("/v1/completions", request, PREFILL_TIMEOUT_S)
     if status != 200:
         raise RuntimeError(f"{pair.name} answered {status}: {answer}\n{pair.servers[1].log.read_text()[-4000:]}")
     return range(start_ns, time.monotonic_ns())
