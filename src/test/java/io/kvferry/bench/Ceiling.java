@@ -8,7 +8,9 @@ import io.kvferry.memory.Host;
 import io.kvferry.memory.Segment;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.concurrent.Callable;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
@@ -37,22 +39,31 @@ public final class Ceiling {
                 Segment target = Host.MEMORY.allocate(MAX_MEMORY_BYTES);
                 ExecutorService threads = Executors.newCachedThreadPool()) {
             gbPerS(pairs, source.bytes(), target.bytes(), 64 << 10, threads); // Connects, and has the loop compiled.
+            Map<Long, Double> bestBySize = new HashMap<>();
             for (String size : sizes) {
                 long sizeBytes = Math.min(Long.parseLong(size), MAX_MEMORY_BYTES);
-                double best = 0;
-                for (int count = mostPairs; count >= 1; count /= 2) {
-                    for (int messageBytes : List.of(256 << 10, 1 << 20)) {
-                        double[] rates = new double[ROUNDS];
-                        for (int round = 0; round < ROUNDS; round++) {
-                            MemorySegment from = source.bytes().asSlice(0, sizeBytes);
-                            rates[round] = gbPerS(pairs.subList(0, count), from, target.bytes(), messageBytes, threads);
-                        }
-                        best = Math.max(best, Medians.of(rates));
-                    }
+                if (!bestBySize.containsKey(sizeBytes)) {
+                    MemorySegment from = source.bytes().asSlice(0, sizeBytes);
+                    bestBySize.put(sizeBytes, bestGbPerS(pairs, from, target.bytes(), threads));
                 }
-                System.out.println(best);
+                System.out.println(bestBySize.get(sizeBytes));
             }
         }
+    }
+
+    private static double bestGbPerS(List<Pair> pairs, MemorySegment from, MemorySegment to, ExecutorService threads)
+            throws Exception {
+        double best = 0;
+        for (int count = pairs.size(); count >= 1; count /= 2) {
+            for (int messageBytes : List.of(256 << 10, 1 << 20)) {
+                double[] rates = new double[ROUNDS];
+                for (int round = 0; round < ROUNDS; round++) {
+                    rates[round] = gbPerS(pairs.subList(0, count), from, to, messageBytes, threads);
+                }
+                best = Math.max(best, Medians.of(rates));
+            }
+        }
+        return best;
     }
 
     private record Pair(Endpoint sender, Endpoint receiver, long peer) {
