@@ -37,6 +37,14 @@ class HealthChecks {
                 .build());
     }
 
+    @Bean
+    ReactiveHealthIndicator endpointsHealthIndicator(Transport transport) {
+        return () -> {
+            Map<String, String> wedges = transport.traffic().wedges();
+            return Mono.just((wedges.isEmpty() ? Health.up() : Health.down().withDetail("wedged", wedges)).build());
+        };
+    }
+
     /** A node whose every NIC fails its self-test never starts. One NIC that still has an endpoint is enough. */
     @Bean
     ReactiveHealthIndicator fabricHealthIndicator(Fabric fabric, Registrar registrar, Transport transport) {

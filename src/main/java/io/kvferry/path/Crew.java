@@ -30,10 +30,8 @@ final class Crew implements Worker.Duty, Rail.Observer, AutoCloseable {
     Crew(String name, List<Domain> domains, Means means) {
         traffic = means.traffic();
         worker = means.threads().newWorker(name, this, 2 * domains.size());
-        rails = domains.stream()
-                .map(domain -> new Rail(domain, traffic.of(domain.nic()), this))
-                .toList();
-        outlets = domains.stream().map(Outlet::new).toList();
+        rails = domains.stream().map(domain -> new Rail(domain, traffic, this)).toList();
+        outlets = domains.stream().map(domain -> new Outlet(domain, traffic)).toList();
         lastChoresNs = means.threads().nowNs();
         worker.start();
     }

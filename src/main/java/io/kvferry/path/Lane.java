@@ -46,8 +46,8 @@ final class Lane implements Worker.Duty, Endpoint.Completions, AutoCloseable {
             closers.push(domain::close);
             bank = SlotBank.open(domain, means, SlotBank.SLOTS);
             closers.push(bank::close);
-            receiving = open(domain);
-            sending = isRdma ? open(domain) : receiving;
+            receiving = open(domain, means.traffic());
+            sending = isRdma ? open(domain, means.traffic()) : receiving;
             sender = new Sender(
                     sending,
                     isRdma,
@@ -68,8 +68,8 @@ final class Lane implements Worker.Duty, Endpoint.Completions, AutoCloseable {
         worker.start();
     }
 
-    private Port open(Domain domain) {
-        Port port = new Port(domain);
+    private Port open(Domain domain, Traffic traffic) {
+        Port port = new Port(domain, traffic);
         closers.push(() -> close(port));
         return port;
     }

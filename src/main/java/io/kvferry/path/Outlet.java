@@ -21,8 +21,8 @@ final class Outlet implements Endpoint.Completions {
     private final Port port;
     private final SequencedMap<String, Long> readers = new LinkedHashMap<>();
 
-    Outlet(Domain domain) {
-        port = new Port(domain);
+    Outlet(Domain domain, Traffic traffic) {
+        port = new Port(domain, traffic);
     }
 
     Port port() {

@@ -16,14 +16,16 @@ final class Port {
     private static final long REOPEN_NS = TimeUnit.SECONDS.toNanos(1);
 
     private final Domain domain;
+    private final Traffic traffic;
     private volatile @Nullable Endpoint endpoint;
     private volatile String outage = "";
     private long emptySinceNs;
     /** Its endpoint would not close, so nothing that was posted on it can ever be called finished. */
     private boolean isWedged;
 
-    Port(Domain domain) {
+    Port(Domain domain, Traffic traffic) {
         this.domain = domain;
+        this.traffic = traffic;
         open(0);
     }
 
@@ -75,6 +77,7 @@ final class Port {
         } catch (FabricException e) {
             isWedged = true;
             outage = String.valueOf(e.getMessage());
+            traffic.noteWedge(domain.nic(), outage);
             log.error(
                     "An endpoint on {} keeps its memory, and its pulls cannot end, until this node restarts: {}",
                     domain.nic(),

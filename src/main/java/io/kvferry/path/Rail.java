@@ -46,11 +46,11 @@ final class Rail implements Endpoint.Completions {
     private @Nullable Fault fault;
     private long nowNs;
 
-    Rail(Domain domain, Traffic.Counters counters, Observer observer) {
+    Rail(Domain domain, Traffic traffic, Observer observer) {
         this.domain = domain;
-        this.counters = counters;
         this.observer = observer;
-        port = new Port(domain);
+        counters = traffic.of(domain.nic());
+        port = new Port(domain, traffic);
     }
 
     Domain domain() {
