@@ -1,16 +1,21 @@
 import asyncio
+import contextlib
+import http.client
 import json
 import resource
 import uuid
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import numpy
 import pytest
 
 import kvferry
+from support import eventually
 
 PULLS, BLOCKS_EACH = 1000, 4
 WAIT_MS = 120_000
+KEEPALIVE_TIMER = "02"
 
 
 @pytest.fixture
@@ -63,3 +68,17 @@ def test_a_thousand_pulls_at_once_complete_with_the_right_bytes_or_get_429(nodes
     is_done = numpy.array([status == 200 for status, _ in outcomes])
     assert numpy.array_equal(target[pulled[is_done]], source[offered[is_done]])
     assert not target[pulled[~is_done]].any()
+
+
+def test_the_kernel_probes_an_idle_caller_so_that_a_vanished_one_leaks_no_connection(nodes):
+    address = urlsplit(nodes[0].url)
+    with contextlib.closing(http.client.HTTPConnection(address.hostname, address.port)) as caller:
+        caller.request("GET", "/v1/node")
+        caller.getresponse().read()
+        ports = [f"{port:04X}" for port in (address.port, caller.sock.getsockname()[1])]
+
+        def timers():
+            rows = [row.split() for table in Path("/proc/net").glob("tcp*") for row in table.read_text().splitlines()]
+            return [row[5].partition(":")[0] for row in rows if [end[-4:] for end in row[1:3]] == ports]
+
+        eventually(lambda: timers() == [KEEPALIVE_TIMER])

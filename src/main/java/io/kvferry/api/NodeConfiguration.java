@@ -15,6 +15,7 @@ import io.kvferry.transfer.Limits;
 import io.kvferry.transfer.Node;
 import io.kvferry.transfer.PoolKeeper;
 import io.kvferry.transfer.Timeline;
+import io.netty.channel.ChannelOption;
 import java.net.InetAddress;
 import java.nio.file.Path;
 import java.time.Duration;
@@ -26,6 +27,7 @@ import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 import org.springframework.beans.factory.annotation.Value;
 import org.springframework.boot.context.properties.EnableConfigurationProperties;
+import org.springframework.boot.reactor.netty.NettyServerCustomizer;
 import org.springframework.boot.ssl.SslBundles;
 import org.springframework.boot.web.server.autoconfigure.ServerProperties;
 import org.springframework.boot.web.server.context.WebServerApplicationContext;
@@ -117,6 +119,12 @@ class NodeConfiguration {
         loops.setLoopResourcesSupplier(() -> LoopResources.create(
                 "kvferry-http", Math.min(4, Runtime.getRuntime().availableProcessors()), true));
         return loops;
+    }
+
+    /** A caller whose host has vanished never closes its connection. */
+    @Bean
+    NettyServerCustomizer keepalive() {
+        return server -> server.childOption(ChannelOption.SO_KEEPALIVE, true);
     }
 
     @Bean
