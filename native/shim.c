@@ -356,6 +356,15 @@ int kvf_read(struct kvf_endpoint *e, struct kvf_read *reads, int count, fi_addr_
     return posted;
 }
 
+/* Takes back each receive that no message has matched. Returns how many operations kvf_poll has yet to report. */
+int kvf_cancel(struct kvf_endpoint *e)
+{
+    int open = 0;
+    for (struct operation *operation = e->operations; operation < e->operations + e->depth; operation++)
+        if (operation->tag != NO_TAG) fi_cancel(&e->ep->fid, operation), open++;
+    return open;
+}
+
 static int take_failure(struct kvf_endpoint *e, struct kvf_completion *out)
 {
     PADDED(struct fi_cq_err_entry) failed = {0};

@@ -8,6 +8,7 @@ import static java.lang.foreign.ValueLayout.JAVA_LONG;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.util.HexFormat;
+import java.util.concurrent.TimeUnit;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
@@ -17,6 +18,8 @@ final class NativeEndpoint implements Endpoint {
     private static final int MAX_ADDRESS_BYTES = 128;
     /** No provider's default completion queue is shorter, and efa does not guard its own against overrun. */
     private static final int MAX_DEPTH = 1024;
+
+    private static final long QUIESCE_NS = TimeUnit.MILLISECONDS.toNanos(200);
 
     private static final int OPT_HMEM_P2P = 8;
     private static final int OPT_CUDA_API_PERMITTED = 10;
@@ -167,7 +170,21 @@ final class NativeEndpoint implements Endpoint {
     public void close() {
         if (!closed) {
             closed = true;
+            if (mode.isRxm() && !mode.query.has(Query.RMA)) {
+                quiesce();
+            }
             Shim.check("fi_close of an endpoint", Shim.kvf_close(handle));
+        }
+    }
+
+    /**
+     * Before libfabric 2.7, ofi_rxm frees a connection and then acts on its last completions, which crashes if one
+     * starts or ends a long message. With no receive out, none can. A sender's wait spares its receiver the same.
+     */
+    private void quiesce() {
+        long startNs = System.nanoTime();
+        while (Shim.kvf_cancel(handle) > 0 && System.nanoTime() - startNs < QUIESCE_NS) {
+            Shim.kvf_poll(handle, batch.address());
         }
     }
 }

@@ -119,6 +119,8 @@ final class Shim {
 
     static native int kvf_read(long endpoint, long reads, int count, long peer, int tag, int oneDoorbell);
 
+    static native int kvf_cancel(long endpoint);
+
     static native int kvf_poll(long endpoint, long completions);
 
     static native long kvf_failure(long endpoint);

@@ -42,7 +42,12 @@ final class Sender implements Endpoint.Completions, AutoCloseable {
         }
     }
 
-    private record Parcel(Destination destination, Turn turn, Slot slot, Outbound.Packed packed, long packedAtNs) {}
+    /** Its time runs from its packing, and again from its posting: a slow connection must not use up the answer's. */
+    private record Parcel(Destination destination, Turn turn, Slot slot, Outbound.Packed packed, long sinceNs) {
+        Parcel postedAt(long nowNs) {
+            return new Parcel(destination, turn, slot, packed, nowNs);
+        }
+    }
 
     private final Port port;
     private final boolean isRdma;
@@ -151,7 +156,7 @@ final class Sender implements Endpoint.Completions, AutoCloseable {
 
     private void checkDeadlines() {
         for (Parcel parcel : parcelsByTag) {
-            if (parcel != null && nowNs - parcel.packedAtNs() > Suspicion.STALL_NS) {
+            if (parcel != null && nowNs - parcel.sinceNs() > Suspicion.STALL_NS) {
                 if (parcel.equals(parcel.destination().unposted)) {
                     failUnposted(parcel, "no connection within 2 s. Is its fabric port reachable?");
                 } else if (isRdma) {
@@ -206,6 +211,7 @@ final class Sender implements Endpoint.Completions, AutoCloseable {
                 destination.unposted = parcel;
                 return false;
             }
+            parcelsByTag[slot.tag()] = parcel.postedAt(nowNs);
         } catch (FabricException e) {
             failUnposted(parcel, String.valueOf(e.getMessage()));
         }

@@ -3,7 +3,7 @@ package io.kvferry.api;
 import static java.nio.charset.StandardCharsets.ISO_8859_1;
 import static org.assertj.core.api.Assertions.assertThat;
 
-import io.kvferry.fabric.OrphanedMessageTrial;
+import io.kvferry.fabric.TeardownTrial;
 import io.kvferry.path.FrozenTargetTrial;
 import java.io.IOException;
 import java.net.URI;
@@ -74,8 +74,8 @@ class RemoteTransportTest extends TransportTest {
 
     @Test
     @EnabledIfEnvironmentVariable(named = GUEST_SHELL, matches = ".+", disabledReason = "it needs a shell on the host")
-    void aTargetOutlivesItsOnlySender() throws IOException, InterruptedException {
-        assertThat(inGuest(OrphanedMessageTrial.class)).contains(OrphanedMessageTrial.PASSED);
+    void eitherEndMayCloseInMidMessage() throws IOException, InterruptedException {
+        assertThat(inGuest(TeardownTrial.class)).contains(TeardownTrial.PASSED);
     }
 
     private static String inGuest(Class<?> trial) throws IOException, InterruptedException {
