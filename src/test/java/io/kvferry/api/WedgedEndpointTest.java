@@ -16,15 +16,13 @@ class WedgedEndpointTest {
     final EfaDouble efa = new EfaDouble();
 
     @Test
-    void anEndpointThatWillNotCloseFailsLivenessForGood() throws InterruptedException {
+    void anEndpointThatWillNotCloseFailsLivenessForGood() {
         try (TestNode node = TestNode.onEfa()) {
             assertThat(node.probes()).containsExactly(200, 200);
 
             efa.set(1, "close_fails", 1);
             efa.set(1, "fault", Fault.REMOVED.number);
-            while (node.probes().equals(List.of(200, 200))) {
-                Thread.sleep(10);
-            }
+            TestNode.eventually(() -> !node.probes().equals(List.of(200, 200)));
             efa.reset();
 
             assertThat(node.probes()).containsExactly(503, 503);

@@ -4,15 +4,13 @@ import io.kvferry.layout.Format;
 import io.kvferry.layout.Layout;
 import io.kvferry.memory.Host;
 import io.kvferry.memory.Segment;
-import io.kvferry.peer.Message.Grant;
 import io.kvferry.registration.Registration;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Random;
-import java.util.concurrent.CompletableFuture;
 
 /** Some chunks of noise, from one packed path to another. */
-final class Delivery implements Flow.Listener {
+final class Delivery extends RecordingListener {
     private static final Format FORMAT = new Format("m", 1, 1, 1, "x", 1 << 20, "");
 
     private final PackedPath sender;
@@ -20,8 +18,6 @@ final class Delivery implements Flow.Listener {
     private final Segment from;
     private final Segment to;
     private final List<Flow> flows = new ArrayList<>();
-    private final CompletableFuture<Void> outcome = new CompletableFuture<>();
-    private Grant grant;
 
     Delivery(PackedPath sender, PackedPath target, int chunks) {
         this.sender = sender;
@@ -39,7 +35,7 @@ final class Delivery implements Flow.Listener {
     }
 
     void send() {
-        flows.add(sender.send(cargoIn(from), grant, this));
+        flows.add(sender.send(cargoIn(from), granted, this));
     }
 
     /** Waits for its end. */
@@ -49,20 +45,5 @@ final class Delivery implements Flow.Listener {
         if (from.bytes().mismatch(to.bytes()) >= 0) {
             throw new AssertionError("wrong bytes");
         }
-    }
-
-    @Override
-    public void onGrant(Grant given) {
-        grant = given;
-    }
-
-    @Override
-    public void onArrived() {
-        outcome.complete(null);
-    }
-
-    @Override
-    public void onFailed(Throwable cause) {
-        outcome.completeExceptionally(cause);
     }
 }

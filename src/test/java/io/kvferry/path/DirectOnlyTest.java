@@ -22,7 +22,6 @@ import java.nio.file.Path;
 import java.time.Duration;
 import java.util.List;
 import java.util.Optional;
-import java.util.concurrent.CompletableFuture;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
@@ -30,7 +29,7 @@ import org.junit.jupiter.api.extension.RegisterExtension;
 
 /** Reads from a source that cannot pack, so that there is nothing to fall back to. The clock runs fast. */
 @Tag("doubles")
-class DirectOnlyTest implements Flow.Listener {
+class DirectOnlyTest extends RecordingListener {
     private static final Format FORMAT = new Format("m", 1, 1, 1, "x", 4096, "");
     private static final Layout LAYOUT = Layout.dense(FORMAT, FORMAT.whole(), 2, 1, "LBHNK");
     private static final Duration PATIENCE = Duration.ofMinutes(1);
@@ -43,7 +42,6 @@ class DirectOnlyTest implements Flow.Listener {
     private final List<Segment> memory = List.of(Host.MEMORY.allocate(LAYOUT.sizeBytes()));
     private final Pool pool = TestPools.of(LAYOUT, memory.getFirst(), own -> transport.prepare("p", own));
     private final Group group = pool.group("kv");
-    private final CompletableFuture<Void> outcome = new CompletableFuture<>();
 
     @AfterEach
     void close() {
@@ -70,16 +68,6 @@ class DirectOnlyTest implements Flow.Listener {
     @Override
     public void onNewEndpoint(String address, Runnable whenIntroduced) {
         var _ = transport.direct().admit(group, List.of(address)).thenRun(whenIntroduced);
-    }
-
-    @Override
-    public void onArrived() {
-        outcome.complete(null);
-    }
-
-    @Override
-    public void onFailed(Throwable cause) {
-        outcome.completeExceptionally(cause);
     }
 
     @Test

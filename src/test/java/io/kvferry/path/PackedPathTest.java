@@ -40,13 +40,11 @@ class PackedPathTest {
     private final PackedPath target = TestFabric.transport(System::nanoTime).packed();
     private final List<End> ends = new ArrayList<>();
 
-    private final class End implements Flow.Listener {
+    private final class End extends RecordingListener {
         final Segment memory = Host.MEMORY.allocate(LAYOUT.sizeBytes());
         final Pool pool = TestPools.of(LAYOUT, memory, _ -> Registration.none(""));
-        final CompletableFuture<Void> outcome = new CompletableFuture<>();
         final Cargo cargo;
         Flow flow;
-        Grant granted;
 
         End(int fill) {
             memory.bytes().fill((byte) fill);
@@ -77,21 +75,6 @@ class PackedPathTest {
                             .filter(at -> bytes[at] != fill)
                             .findFirst())
                     .isEmpty();
-        }
-
-        @Override
-        public void onGrant(Grant given) {
-            granted = given;
-        }
-
-        @Override
-        public void onArrived() {
-            outcome.complete(null);
-        }
-
-        @Override
-        public void onFailed(Throwable cause) {
-            outcome.completeExceptionally(cause);
         }
     }
 
