@@ -1,6 +1,7 @@
 package io.kvferry.api;
 
 import static io.kvferry.api.TestNode.WAIT;
+import static io.kvferry.api.TestNode.eventually;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.kvferry.api.TestNode.Answer;
@@ -10,7 +11,6 @@ import io.kvferry.fabric.EfaDouble.Fault;
 import io.kvferry.layout.Scenario;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.function.BooleanSupplier;
 import java.util.stream.LongStream;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Tag;
@@ -121,16 +121,16 @@ class EfaFaultsTest {
     void aNodeIsUnreadyOnlyWhileAllOfItsNicsAreGone() {
         TestNode node = start();
         efa.set(0, "fault", Fault.REMOVED.number);
-        await(() -> node.metrics().get("kvferry_nic_up{nic=\"efa0\"}") == 0);
+        eventually(() -> node.metrics().get("kvferry_nic_up{nic=\"efa0\"}") == 0);
         assertThat(node.probes()).containsExactly(200, 200);
 
         efa.set(1, "fault", Fault.REMOVED.number);
-        await(() -> node.probes().equals(List.of(200, 503)));
+        eventually(() -> node.probes().equals(List.of(200, 503)));
         assertThat(node.get("/actuator/health").text("/components/fabric/details/nics/efa1"))
                 .contains("out of use");
 
         efa.reset();
-        await(() -> node.probes().equals(List.of(200, 200)));
+        eventually(() -> node.probes().equals(List.of(200, 200)));
     }
 
     @Test
@@ -141,9 +141,9 @@ class EfaFaultsTest {
         TwoPools neighbour = TwoPools.ofFragments(prefill, decode, 7, 4096);
         efa.set("fault", Fault.SILENT.number);
         String doomed = cancelled.startReversing();
-        await(() -> efa.count("in_flight") == inFlightBefore + 5);
+        eventually(() -> efa.count("in_flight") == inFlightBefore + 5);
         String spared = neighbour.startReversing();
-        await(() -> efa.count("in_flight") >= inFlightBefore + 12);
+        eventually(() -> efa.count("in_flight") >= inFlightBefore + 12);
 
         Answer last = decode.delete(doomed + WAIT);
         efa.set("fault", Fault.WORKING.number);
@@ -183,7 +183,7 @@ class EfaFaultsTest {
         efa.set(0, "fault_after", fragment == Fragment.LARGE ? 100 : 3);
         efa.set(0, "fault", fault.number);
         String pull = pools.startReversing();
-        await(() -> efa.count("fault_after") == 0);
+        eventually(() -> efa.count("fault_after") == 0);
 
         assertThat(pools.decode.get(pull + "?wait_ms=2600").state()).isEqualTo("running");
         efa.set(0, "fault", Fault.WORKING.number);
@@ -240,12 +240,5 @@ class EfaFaultsTest {
         Answer pull = TwoPools.ofFragments(direct, start(), 10, 8192).reverse();
 
         assertThat(pull.text("/path_reason")).isEqualTo("the source reads over efa-direct, and this node over efa");
-    }
-
-    private static void await(BooleanSupplier condition) {
-        while (!condition.getAsBoolean()) {
-            assertThat(Thread.interrupted()).isFalse();
-            Thread.onSpinWait();
-        }
     }
 }
