@@ -19,6 +19,7 @@ public enum Host implements Device {
     MEMORY;
 
     private static final long HEADROOM_BYTES = 256L << 20;
+    private static final long STEP_BYTES = 8L << 20;
     private static final AtomicLong allocatedBytes = new AtomicLong();
 
     @Override
@@ -41,7 +42,7 @@ public enum Host implements Device {
         int _ = Libc.madvise(address, sizeBytes, Libc.MADV_HUGEPAGE);
         allocatedBytes.addAndGet(sizeBytes);
         Segment segment = new Segment(this, Segment.Kind.PLAIN, address, sizeBytes, () -> {
-            Libc.munmap(address, sizeBytes);
+            unmap(address, sizeBytes);
             allocatedBytes.addAndGet(-sizeBytes);
         });
         for (long page = 0, pageBytes = Libc.getpagesize(); page < sizeBytes; page += pageBytes) {
@@ -59,12 +60,27 @@ public enum Host implements Device {
                     "%s bytes at offset %s do not fit a shared file of %s bytes"
                             .formatted(sizeBytes, offsetBytes, fileBytes));
         }
-        int flags = Libc.MAP_SHARED | Libc.MAP_POPULATE;
-        long address = Libc.mmap(0, sizeBytes, Libc.PROT_READ_WRITE, flags, fd, offsetBytes);
+        long address = Libc.mmap(0, sizeBytes, Libc.PROT_READ_WRITE, Libc.MAP_SHARED, fd, offsetBytes);
         if (address == Libc.MAP_FAILED) {
             throw new MemoryException(FAILED, "cannot map the shared file to read and write: " + Libc.lastError());
         }
-        return new Segment(this, Segment.Kind.PLAIN, address, sizeBytes, () -> Libc.munmap(address, sizeBytes));
+        adviseInSteps(address, sizeBytes, Libc.MADV_POPULATE_READ);
+        return new Segment(this, Segment.Kind.PLAIN, address, sizeBytes, () -> unmap(address, sizeBytes));
+    }
+
+    private static void unmap(long address, long sizeBytes) {
+        adviseInSteps(address, sizeBytes, Libc.MADV_DONTNEED);
+        Libc.munmap(address, sizeBytes);
+    }
+
+    /**
+     * One call for a whole pool would hold the process's mmap lock for seconds, and the JVM soon stops without it.
+     * Where a kernel refuses, as before 5.14, the pages come with their first use or go with the mapping.
+     */
+    private static void adviseInSteps(long address, long sizeBytes, int advice) {
+        for (long doneBytes = 0; doneBytes < sizeBytes; doneBytes += STEP_BYTES) {
+            int _ = Libc.madvise(address + doneBytes, Math.min(STEP_BYTES, sizeBytes - doneBytes), advice);
+        }
     }
 
     @Override

@@ -10,9 +10,10 @@ final class Libc {
     static final int PROT_READ_WRITE = 0x3;
     static final int MAP_SHARED = 0x1;
     static final int MAP_PRIVATE_ANONYMOUS = 0x22;
-    static final int MAP_POPULATE = 0x8000;
     static final long MAP_FAILED = -1;
+    static final int MADV_DONTNEED = 4;
     static final int MADV_HUGEPAGE = 14;
+    static final int MADV_POPULATE_READ = 22;
     static final int SEEK_END = 2;
     static final int F_DUPFD_CLOEXEC = 1030;
     static final int AT_EMPTY_PATH = 0x1000;
