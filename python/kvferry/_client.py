@@ -8,6 +8,7 @@ import re
 import secrets
 import ssl
 import threading
+import weakref
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Future
 from typing import Any, TypeVar
@@ -46,7 +47,7 @@ class Client:
         self._ssl_context = ssl_context
         self._book = Book()
         self._courier = Courier(self._connect(), self._book)
-        self._pools: list[Pool] = []
+        self._pools: weakref.WeakSet[Pool] = weakref.WeakSet()  # An open one is held by its own thread.
         self._closed = False
         self._id_key = secrets.token_bytes(32)
         self._id_numbers = itertools.count()
@@ -74,10 +75,11 @@ class Client:
 
         A rank that holds some of the layers gives the whole model's number of `layers`.
         """
+        self._book.require_own_process()
         if self._closed:
             raise ValueError("this client is closed")
         pool = Pool(name, Memory(Survey(groups), model, layers), self._connect(), self._book, self._courier)
-        self._pools.append(pool)
+        self._pools.add(pool)
         return pool
 
     def offer(
@@ -144,8 +146,8 @@ class Client:
     def close(self) -> None:
         """Closes every pool, which makes all transfers final."""
         self._closed = True
-        while self._pools:
-            self._pools.pop().close()
+        for pool in list(self._pools):
+            pool.close()
         self._courier.close()
 
     def __enter__(self) -> Client:

@@ -47,7 +47,7 @@ class Pool:
     @property
     def is_attached(self) -> bool:
         """False between two sidecars, when new transfers fail at once, and after `close`."""
-        return not self._attachment.has_ended
+        return not (self._attachment.has_ended or self._book.is_inherited)
 
     @property
     def is_closed(self) -> bool:
@@ -55,6 +55,7 @@ class Pool:
 
     def grow(self, tensors: Any) -> None:
         """Takes the same tensors or groups with more blocks, once memory is mapped behind those. Transfers carry on."""
+        self._book.require_own_process()
         if (attachment := self._attachment).has_ended:
             raise self._unavailable()
         with self._exporting:
@@ -64,6 +65,8 @@ class Pool:
 
     def close(self) -> None:
         """Ends the pool's transfers, and returns once the sidecar has let go of its memory."""
+        if self._book.is_inherited:
+            return
         self._closed.set()
         self._latest_socket.hang_up()
         self._attachment.all_final.wait()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 import time
 from collections import OrderedDict
@@ -58,6 +59,7 @@ class Transfer:
 
     def wait(self, timeout_s: float | None = None) -> str:
         """Blocks until the state is final, and returns it. `poll` will not report this transfer afterwards."""
+        self._pool._book.require_own_process()
         if not self._final.wait(timeout_s):
             raise TimeoutError(f"{self!r} is not final yet, so its blocks are still in use")
         self._pool._book.collect(self)
@@ -161,9 +163,20 @@ class Book:
         self._open: dict[tuple[str, str], Transfer] = {}
         self._finished: dict[Transfer, None] = {}
         self._spent: OrderedDict[tuple[str, str], float] = OrderedDict()
+        self._pid = os.getpid()
+
+    @property
+    def is_inherited(self) -> bool:
+        """A forked child has none of the threads that would make a transfer final."""
+        return os.getpid() != self._pid
+
+    def require_own_process(self) -> None:
+        if self.is_inherited:
+            raise RuntimeError(f"this client stayed with process {self._pid} at a fork: make a new one here")
 
     def add(self, transfer: Transfer) -> None:
         """Under an id that it still knows, the sidecar would answer with the old outcome and move nothing."""
+        self.require_own_process()
         key = (transfer.kind, transfer.id)
         with self._lock:
             while self._spent and next(iter(self._spent.values())) < time.monotonic() - ID_MEMORY_S:
@@ -202,6 +215,7 @@ class Book:
             self._finished.pop(transfer, None)
 
     def collect_all(self) -> list[Transfer]:
+        self.require_own_process()
         with self._lock:
             finished, self._finished = self._finished, {}
         return list(finished)

@@ -1,5 +1,9 @@
+import functools
+import gc
+import multiprocessing
 import signal
 import socket
+import weakref
 
 import pytest
 import torch
@@ -106,6 +110,35 @@ def test_closing_a_pool_makes_its_transfers_final(prefill, source):
     assert offer.is_final
     assert offer.error.code == "pool_closed"
     assert prefill.offer(source, [1]).state == "failed"
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_child_is_refused_and_its_close_leaves_the_parents_pool_alone(prefill, source, decode, target):
+    offer = prefill.offer(source, [0])
+
+    def in_child():
+        assert not source.is_attached
+        attach = functools.partial(prefill.attach_groups, "other", {}, model="m")
+        for call in (offer.wait, prefill.poll, lambda: prefill.offer(source, [1]), lambda: source.grow([]), attach):
+            with pytest.raises(RuntimeError, match="at a fork"):
+                call()
+        prefill.close()
+
+    child = multiprocessing.get_context("fork").Process(target=in_child, daemon=True)
+    child.start()
+    child.join(WAIT_S)
+
+    assert child.exitcode == 0
+    assert decode.pull(target, [0], offer.source).wait(WAIT_S) == "done"
+
+
+def test_a_client_keeps_an_open_pool_and_forgets_a_closed_one(prefill):
+    pool = weakref.ref(Cache("LBHNK", seed=1).attach(prefill))
+    gc.collect()
+
+    pool().close()
+
+    eventually(lambda: gc.collect() >= 0 and pool() is None)
 
 
 def test_a_token_is_needed_and_a_killed_sidecar_fails_what_was_in_flight():
