@@ -75,6 +75,23 @@ def test_a_hybrid_model_is_mapped_group_by_group(nodes, prefill, decode):
     assert paths == ["packed", "mapped", "mapped", "mapped"]
 
 
+def test_layouts_with_too_many_kinds_of_fragment_to_list_are_packed(prefill, decode):
+    layers, tokens = 1000, 300 * 301
+    source, target = (kvferry.shared_array((layers, tokens), numpy.uint8) for _ in range(2))
+    source[:] = numpy.random.default_rng(1).integers(256, size=source.shape, dtype=numpy.uint8)
+    uneven = numpy.random.default_rng(2).permutation(layers)
+    pools = [
+        client.attach("kv", [memory[layer].reshape(-1, block_tokens, 1) for layer in uneven], order="LBN", model="m")
+        for client, memory, block_tokens in ((prefill, source, 301), (decode, target, 300))
+    ]
+    mapped_pull(prefill, decode, *pools)
+
+    pull = decode.pull(pools[1], range(301), prefill.offer(pools[0], range(300)).source)
+
+    assert (pull.wait(WAIT_S), pull.path) == ("done", "packed"), pull.error
+    assert numpy.array_equal(source, target)
+
+
 def test_a_stream_is_copied_as_it_becomes_ready_and_fails_with_its_offer(prefill, decode):
     pools = Cache("LBHNK", seed=1).attach(prefill), Cache("LBNHK", seed=2).attach(decode)
     mapped_pull(prefill, decode, *pools)

@@ -2,6 +2,7 @@ package io.kvferry.path;
 
 import io.kvferry.layout.BlockTable;
 import io.kvferry.layout.Fragments;
+import io.kvferry.layout.LayoutException;
 import io.kvferry.layout.Match;
 import io.kvferry.layout.Plan;
 import io.kvferry.layout.Slice;
@@ -74,13 +75,25 @@ public final class Crossing {
         return (int) Math.min(maxChunkBytes(), Math.max(smallestBytes, match.sizeBytesOf(slice) / FEW_CHUNKS));
     }
 
-    /**
-     * Takes the mapped path where it can. Then the direct one, unless the fragments are small and both ends can pack.
-     */
+    /** Only the packed path lists no fragments, so it takes the layouts that have too many. */
     public Course choose(Want want, Optional<Loan.Mapping> mapping) {
         int chunkBytes = chunkBytesFor(want.match(), want.slice());
         Supplier<Cargo> cargo =
                 () -> new Cargo(new Plan(want.match(), want.slice(), chunkBytes), target, want.blocks());
+        try {
+            return bestCourse(want, mapping, chunkBytes, cargo);
+        } catch (LayoutException excess) {
+            if (maxChunkBytes() == 0) {
+                throw excess;
+            }
+            return packed(cargo.get(), String.valueOf(excess.getMessage()));
+        }
+    }
+
+    /**
+     * Takes the mapped path where it can. Then the direct one, unless the fragments are small and both ends can pack.
+     */
+    private Course bestCourse(Want want, Optional<Loan.Mapping> mapping, int chunkBytes, Supplier<Cargo> cargo) {
         if (mapping.isPresent()) {
             Fragments fragments = want.fragments().apply(transport.mapped().maxFragmentBytes());
             return unchecked(
