@@ -1,6 +1,7 @@
 """How much transfers over loopback tcp slow an engine that is busy on the same GPU."""
 
 import argparse
+import itertools
 import statistics
 import time
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from engines import Engines, Shape, two_clients
 
 ROUNDS = 5
 IN_FLIGHT = 2
+BLOCK_LISTS = 16
 
 Step = Callable[[], None]
 
@@ -40,8 +42,9 @@ def model_step(batch: int, layers: int) -> Step:
 
 
 def run_window(step: Step, engines: Engines, in_flight: int, window_s: float) -> Window:
-    """Between its steps, the thread keeps that many requests moving."""
-    requests = [engines.shuffled(half) for half in range(in_flight)]
+    """Between its steps, the thread keeps that many requests moving. Their blocks differ, so stale ones would show."""
+    supplies = [itertools.cycle([engines.shuffled(half) for _ in range(BLOCK_LISTS)]) for half in range(in_flight)]
+    requests = [next(supply) for supply in supplies]
     pulls = [engines.start(blocks) for blocks in requests]
     steps = moved_bytes = 0
     start = time.perf_counter()
@@ -51,6 +54,7 @@ def run_window(step: Step, engines: Engines, in_flight: int, window_s: float) ->
         for half, pull in enumerate(pulls):
             if pull.state == "done":
                 moved_bytes += pull.bytes
+                requests[half] = next(supplies[half])
                 pulls[half] = engines.start(requests[half])
     for pull, blocks in zip(pulls, requests, strict=True):
         engines.check(pull, blocks)
