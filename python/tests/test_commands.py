@@ -8,7 +8,7 @@ import urllib.request
 
 import pytest
 
-from support import ROOT, get_json, run_cli, run_example
+from support import ROOT, eventually, get_json, run_cli, run_example
 
 
 def test_a_pretrained_model_decodes_the_same_tokens_through_two_sidecars(nodes):
@@ -106,3 +106,25 @@ def test_a_port_in_use_gets_one_line():
         result = run_cli("serve", f"--server.port={port}", "--kvferry.fabric.provider=tcp")
 
     assert result.stdout + result.stderr == f"kvferry: port {port} is in use: choose another with --server.port\n"
+
+
+def test_too_few_ports_for_the_fabric_are_named(monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        for end in ("LOW", "HIGH"):
+            monkeypatch.setenv(f"FI_TCP_PORT_{end}_RANGE", str(taken.getsockname()[1]))
+        result = run_cli("serve", "--server.port=0")
+
+    assert result.returncode == 1
+    assert "FI_TCP_PORT_HIGH_RANGE has free ports" in result.stderr
+
+
+def test_a_node_that_is_stopped_while_it_warms_up_announces_no_dead_url(tmp_path):
+    attach_socket = tmp_path / "attach.sock"
+    properties = ["--server.port=0", "--kvferry.warm-up=true", f"--kvferry.attach-socket={attach_socket}"]
+    with subprocess.Popen([ROOT / "bin/kvferry", "serve", *properties], stdout=subprocess.PIPE, text=True) as node:
+        try:
+            eventually(attach_socket.exists)
+        finally:
+            node.terminate()
+
+        assert "ready at http://127.0.0.1:-1" not in node.stdout.read()

@@ -159,10 +159,7 @@ final class Borrower implements Neighbours, AutoCloseable {
                     log.info("Mapped a pool of the node at {}", lender.authority());
                     talk.awaitEnd();
                 } finally {
-                    if (loan instanceof Loan made) {
-                        made.close().join();
-                    }
-                    Segment.closeAll(memory.segments());
+                    unmap();
                 }
             } catch (IOException | RuntimeException e) {
                 if (loan == null) {
@@ -171,6 +168,17 @@ final class Borrower implements Neighbours, AutoCloseable {
                             lender.authority(),
                             e.getMessage());
                 }
+            }
+        }
+
+        private void unmap() {
+            if (loan instanceof Loan made) {
+                made.close().join();
+            }
+            try {
+                Segment.closeAll(memory.segments());
+            } catch (RuntimeException e) {
+                log.error("A pool of the node at {} could not be unmapped: {}", lender.authority(), e.getMessage());
             }
         }
 

@@ -35,14 +35,21 @@ public final class Server implements AutoCloseable {
         } catch (RuntimeException e) {
             throw new StartupException(explain(e));
         }
-        Fabric fabric = server.part(Fabric.class);
+        // A signal can stop the node while it warms up.
+        if (!server.context.isClosed()) {
+            server.announce();
+        }
+        return server;
+    }
+
+    private void announce() {
+        Fabric fabric = part(Fabric.class);
         LoggerFactory.getLogger(Server.class)
                 .info(
                         READY + "{} over {} (libfabric {})",
-                        server.url(),
+                        url(),
                         fabric.provider(),
                         fabric.library().version());
-        return server;
     }
 
     /** Reads the properties as {@link #start} would, and starts nothing. */

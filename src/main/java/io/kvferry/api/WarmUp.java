@@ -55,8 +55,10 @@ class WarmUp implements ApplicationRunner, SmartLifecycle {
         try {
             play.get(PATIENCE.toSeconds(), TimeUnit.SECONDS);
             return Optional.empty();
-        } catch (ExecutionException | TimeoutException e) {
-            return Optional.of(e.toString());
+        } catch (ExecutionException e) {
+            return Optional.of(String.valueOf(e.getCause()));
+        } catch (TimeoutException _) {
+            return Optional.of("it took over %s s".formatted(PATIENCE.toSeconds()));
         } catch (InterruptedException e) {
             Thread.currentThread().interrupt();
             return Optional.of(e.toString());

@@ -87,7 +87,7 @@ record HostCopier(MemorySegment staging) implements Copier, CrossCopier {
         } catch (InternalError sigbus) {
             throw new MemoryException(
                     MemoryException.Kind.FAILED,
-                    "the pool's shared file has shrunk, or its file system is out of space");
+                    "the shared file at one end of a copy has shrunk, or its file system is out of space");
         }
     }
 

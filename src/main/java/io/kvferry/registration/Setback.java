@@ -16,6 +16,7 @@ public record Setback(String nic, Strategy strategy, String cause, String fix) {
     private static final int EFAULT = 14;
     private static final int ENOSYS = 38;
     private static final int EOPNOTSUPP = 95;
+    private static final int EADDRNOTAVAIL = 99;
 
     static final String FIX_LIBRARY = "Use a libfabric of 1.20 or newer that was built for this GPU, such as AWS's, "
             + "and let it find libcudart.so or libhsa-runtime64.so";
@@ -23,6 +24,8 @@ public record Setback(String nic, Strategy strategy, String cause, String fix) {
             + "passthrough mode, and ACS off on the PCIe switch between them";
     static final String FIX_LINK =
             "Check that the port is up, and for EFA that the security group admits all traffic " + "to and from itself";
+    private static final String FIX_ADDRESS = "Check that the node's address is this host's, and that any range from "
+            + "FI_TCP_PORT_LOW_RANGE to FI_TCP_PORT_HIGH_RANGE has free ports";
     private static final String FIX_DMABUF =
             "dmabuf needs Linux 5.12, rdma-core 34, a NIC driver that imports it, and NVIDIA's open kernel module";
 
@@ -37,6 +40,7 @@ public record Setback(String nic, Strategy strategy, String cause, String fix) {
                             ? Memlock.FIX
                             : "Use huge pages or a smaller pool: a NIC's page table is finite";
                 case EFAULT, EOPNOTSUPP -> "Keep the pool in shared memory, and not in a file on disk";
+                case EADDRNOTAVAIL -> FIX_ADDRESS;
                 default -> FIX_LINK;
             };
         } else {
