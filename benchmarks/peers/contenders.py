@@ -29,48 +29,69 @@ class ContenderError(Exception):
 
 
 @dataclass(frozen=True)
+class Driving:
+    """What can be tuned without new processes."""
+
+    initiator: Side
+    """The target reads, and the source writes."""
+    habits: Mapping[str, int] = field(default_factory=dict)
+    """Keyword arguments of the initiator's `prepare`."""
+
+
+PULLING = Driving(Side.TARGET)
+
+
+@dataclass(frozen=True)
 class Contender:
     peer: str
     setting: str
     end: str
     """The class, by name, since only its own process may load a peer's libraries."""
     arguments: tuple[object, ...]
+    drivings: tuple[Driving, ...]
     environment: Mapping[str, str] = field(default_factory=dict)
     sidecar_pids: tuple[int, ...] = ()
-
-    @property
-    def initiators(self) -> list[Side]:
-        """The target reads, and the source writes."""
-        return [Side.TARGET] if self.sidecar_pids else list(Side)
 
 
 def kvferry_on(sidecars: list[Sidecar]) -> Contender:
     urls, pids = zip(*((sidecar.url, sidecar.process.pid) for sidecar in sidecars), strict=True)
-    return Contender(OURS, "defaults", "peers.kvferry_end:Ends", urls, sidecar_pids=pids)
+    return Contender(OURS, "defaults", "peers.kvferry_end:Ends", urls, (PULLING,), sidecar_pids=pids)
 
 
 def peers_for(device: str, same_host: bool) -> list[Contender]:
     return [*_nixl(device, same_host), *_mooncake(device, same_host)]
 
 
+def _drivings(habit: str, *values: int) -> tuple[Driving, ...]:
+    return tuple(Driving(side, {habit: value}) for side in Side for value in values)
+
+
 def _nixl(device: str, same_host: bool) -> Iterator[Contender]:
+    # A caller that spins hears of the end first, but takes a core from the progress threads.
+    drivings = _drivings("poll_pause_us", 100, 0)
     environment = {"UCX_RCACHE_MAX_UNRELEASED": "1024", "UCX_NET_DEVICES": "lo", "FI_TCP_IFACE": "lo"}
     environment["NIXL_LOG_LEVEL"] = "ERROR"
     if not same_host:
         environment["UCX_TLS"] = "tcp" if device == "cpu" else "tcp,cuda_copy"
-        yield Contender("NIXL libfabric", "defaults", "peers.nixl_end:Agent", ("LIBFABRIC", 0, 0), environment)
+        yield Contender(
+            "NIXL libfabric", "defaults", "peers.nixl_end:Agent", ("LIBFABRIC", 0, 0), drivings, environment
+        )
     for threads, delay_us in ((0, 0), (0, 1000), (4, 1000), (8, 1000)):
         setting = f"{threads} threads, progress delay {delay_us} us"
-        yield Contender("NIXL", setting, "peers.nixl_end:Agent", ("UCX", threads, delay_us), environment)
+        yield Contender("NIXL", setting, "peers.nixl_end:Agent", ("UCX", threads, delay_us), drivings, environment)
 
 
 def _mooncake(device: str, same_host: bool) -> Iterator[Contender]:
+    # All workers' batches must fit its queue, of at most 65,535.
+    drivings = _drivings("batch", 640, 6000)
     common = {"MC_TCP_BIND_ADDRESS": "127.0.0.1", "MC_LOG_LEVEL": "ERROR"}
     if same_host:
         # Its mode for host memory needs an allocator that its Python module lacks.
         if device != "cpu":
             nvlink = common | {"MC_INTRANODE_NVLINK": "1"}
-            yield Contender("Mooncake", "nvlink_intra", "peers.mooncake_end:Engine", ("nvlink_intra",), nvlink)
+            yield Contender(
+                "Mooncake", "nvlink_intra", "peers.mooncake_end:Engine", ("nvlink_intra",), drivings, nvlink
+            )
         return
     for lanes, threads, slice_kib in ((1, 1, 1024), (4, 1, 64), (4, 4, 1024), (16, 8, 1024)):
         environment = common | {
@@ -82,7 +103,7 @@ def _mooncake(device: str, same_host: bool) -> Iterator[Contender]:
             "MC_TCP_SLICE_SIZE": str(slice_kib << 10),
         }
         setting = f"{lanes} lanes, {threads} threads, slices of {slice_kib} KiB"
-        yield Contender("Mooncake", setting, "peers.mooncake_end:Engine", ("tcp",), environment)
+        yield Contender("Mooncake", setting, "peers.mooncake_end:Engine", ("tcp",), drivings, environment)
 
 
 def _serve(pipe: Connection, log: str, contender: Contender, arguments: tuple[object, ...]) -> None:

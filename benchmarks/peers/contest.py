@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from peers.contenders import Contender, ContenderError, Rig, rig_for
+from peers.contenders import PULLING, Contender, ContenderError, Driving, Rig, rig_for
 from peers.measure import Result, measure, size_bytes_of
 from peers.workloads import Pools, Shape, Side, Workload
 
@@ -18,7 +18,7 @@ MIN_POOL_TOKENS = 16_384
 @dataclass(frozen=True)
 class Choice:
     contender: Contender
-    initiator: Side
+    driving: Driving
     result: Result
 
 
@@ -50,8 +50,8 @@ class Contest:
         pools = self.pools_for(shape, pool_tokens)
         with rig_for(self.ours, pools) as rig:
             for workload in short + long:
-                measure(rig, Side.TARGET, Workload("warm-up", workload.tokens[:1]), self.seconds / 2)
-                yield measure(rig, Side.TARGET, workload, self.seconds)
+                measure(rig, PULLING, Workload("warm-up", workload.tokens[:1]), self.seconds / 2)
+                yield measure(rig, PULLING, workload, self.seconds)
         for probe, workloads in probed.items():
             for choice in best[probe]:
                 with self._unless_refused(choice.contender), rig_for(choice.contender, pools) as rig:
@@ -63,18 +63,18 @@ class Contest:
         tried: dict[Workload, list[Choice]] = {workload: [] for workload in workloads}
         for peer in (peer for peer in self.peers if _name_of(peer) not in self.refusals):
             with self._unless_refused(peer), rig_for(peer, pools) as rig:
-                for initiator in peer.initiators:
-                    measure(rig, initiator, Workload("warm-up", (1,)), 0)
+                for driving in peer.drivings:
+                    measure(rig, driving, Workload("warm-up", (1,)), 0)
                     for workload, choices in tried.items():
-                        choices.append(Choice(peer, initiator, measure(rig, initiator, workload, self.seconds / 8)))
+                        choices.append(Choice(peer, driving, measure(rig, driving, workload, self.seconds / 8)))
         return {workload: _best_of_each_peer(choices) for workload, choices in tried.items()}
 
     def _play(self, rig: Rig, choice: Choice, workloads: list[Workload]) -> Iterator[Result]:
-        measure(rig, choice.initiator, Workload("warm-up", (128,)), 0)
+        measure(rig, choice.driving, Workload("warm-up", (128,)), 0)
         latest = choice.result
         for workload in workloads:
             if workload.arrivals_s or size_bytes_of(workload, rig) / latest.gb_per_s / 1e9 <= self.patience_s:
-                yield (latest := measure(rig, choice.initiator, workload, self.seconds))
+                yield (latest := measure(rig, choice.driving, workload, self.seconds))
             else:
                 yield dataclasses.replace(latest, workload=workload.name, stands_in=True)
 
@@ -82,12 +82,12 @@ class Contest:
         """The sidecars must be new. Each peer writes, at the first of its settings."""
         for contender in {each.peer: each for each in reversed([self.ours, *self.peers])}.values():
             with self._unless_refused(contender), rig_for(contender, self.pools_for(shape, tokens)) as rig:
-                yield measure(rig, contender.initiators[0], Workload("first request", (tokens,)), 0)
+                yield measure(rig, contender.drivings[0], Workload("first request", (tokens,)), 0)
 
     def warm_up(self, shape: Shape, requests: int) -> None:
         """A JVM takes thousands of calls to compile the code that serves them."""
         with rig_for(self.ours, Pools(shape, 64, self.device)) as rig:
-            rig.ends[Side.TARGET].call("load", rig.pools.requests((1,), 0))
+            rig.ends[Side.TARGET].call("load", rig.pools.requests((1,), 0), {})
             for _ in range(requests):
                 rig.ends[Side.TARGET].call("play")
 

@@ -2,7 +2,7 @@
 
 import abc
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -56,15 +56,15 @@ class End(abc.ABC):
         """Takes what the other end said of itself."""
 
     @abc.abstractmethod
-    def prepare(self, request: Request) -> Callable[[], Moving]:
+    def prepare(self, request: Request, **habits: int) -> Callable[[], Moving]:
         """Does what is not timed, and returns the call that is."""
 
     def describe_rounds(self) -> str:
         """How those since the last call were moved."""
         return "write" if Side.SOURCE in self.memory else "read"
 
-    def load(self, requests: list[Request]) -> None:
-        self._loaded = requests, [self.prepare(request) for request in requests]
+    def load(self, requests: list[Request], habits: Mapping[str, int]) -> None:
+        self._loaded = requests, [self.prepare(request, **habits) for request in requests]
 
     def play(self) -> Round:
         """A request is timed from its arrival, so one that has to wait for an earlier call pays for that."""

@@ -41,7 +41,7 @@ class Ends(End):
     def meet(self, greeting: Any) -> None:
         """A source is all that a pull needs."""
 
-    def prepare(self, request: Request) -> Callable[[], Moving]:
+    def prepare(self, request: Request, **habits: int) -> Callable[[], Moving]:
         offered, pulled = request.source_blocks.tolist(), request.target_blocks.tolist()
 
         def start() -> Moving:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy
 
-from peers.contenders import Rig
+from peers.contenders import Driving, Rig
 from peers.ends import Round
 from peers.workloads import Side, Workload
 
@@ -36,27 +36,28 @@ def size_bytes_of(workload: Workload, rig: Rig) -> int:
     return sum(map(shape.blocks_for, workload.tokens)) * shape.block_tokens * shape.token_bytes()
 
 
-def measure(rig: Rig, initiator: Side, workload: Workload, seconds: float) -> Result:
+def measure(rig: Rig, driving: Driving, workload: Workload, seconds: float) -> Result:
     """Plays rounds with new block lists until they have taken that long, and checks the bytes of the last."""
+    initiator = rig.ends[driving.initiator]
     rounds: list[Round] = []
     cpu_s = 0.0
     for seed in itertools.count(next(rig.seeds) * MAX_ROUNDS):
         requests = rig.pools.requests(workload.tokens, seed, workload.arrivals_s)
-        rig.ends[initiator].call("load", requests)
+        initiator.call("load", requests, driving.habits)
         before_s = rig.cpu_s()
-        rounds.append(rig.ends[initiator].call("play"))
+        rounds.append(initiator.call("play"))
         cpu_s += rig.cpu_s() - before_s
         if sum(played.elapsed_s for played in rounds) >= seconds or len(rounds) == MAX_ROUNDS:
             break
     rig.ends[Side.TARGET].call("check", requests)
     size_bytes = size_bytes_of(workload, rig)
     latencies_ms = [1e3 * latency_s for played in rounds for latency_s in played.latencies_s]
-    how = rig.ends[initiator].call("describe_rounds")
+    habits = (f"{name} {value}" for name, value in driving.habits.items())
     return Result(
         shape=rig.pools.shape.name,
         workload=workload.name,
         peer=rig.contender.peer,
-        setting=f"{rig.contender.setting}, {how}",
+        setting=", ".join((rig.contender.setting, *habits, initiator.call("describe_rounds"))),
         size_bytes=size_bytes,
         requests=len(latencies_ms),
         gb_per_s=size_bytes / statistics.median(played.elapsed_s for played in rounds) / 1e9,

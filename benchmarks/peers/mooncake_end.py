@@ -11,8 +11,6 @@ from peers.ends import End, Moving
 from peers.workloads import Pools, Request, Side
 
 WORKERS = 10
-BATCH = 6000
-"""All workers' batches must fit its queue, of at most 65,535."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +37,7 @@ class Engine(End):
     def meet(self, greeting: tuple[str, int]) -> None:
         self._peer, self._peers_address = greeting
 
-    def prepare(self, request: Request) -> Callable[[], Moving]:
+    def prepare(self, request: Request, **habits: int) -> Callable[[], Moving]:
         writes = self._side is Side.SOURCE
         call = self._engine.batch_transfer_sync_write if writes else self._engine.batch_transfer_sync_read
         sent, taken = (self.pools.fragments(request, side).astype(numpy.int64) for side in Side)
@@ -51,7 +49,8 @@ class Engine(End):
             self._peers_address + there[starts] * size_bytes,
             numpy.diff(starts, append=len(here)) * size_bytes,
         )
-        batches = [[column[at : at + BATCH].tolist() for column in columns] for at in range(0, len(starts), BATCH)]
+        step = habits["batch"]
+        batches = [[column[at : at + step].tolist() for column in columns] for at in range(0, len(starts), step)]
 
         def move() -> None:
             for batch in batches:

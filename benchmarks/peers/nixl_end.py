@@ -16,12 +16,15 @@ from peers.workloads import Pools, Request, Side
 class _Transfer:
     agent: Any
     handle: Any
+    poll_pause_s: float
 
     def has_ended(self, wait_s: float) -> bool:
         deadline_s = time.perf_counter() + wait_s
         while (state := self.agent.check_xfer_state(self.handle)) == "PROC":
             if time.perf_counter() >= deadline_s:
                 return False
+            if self.poll_pause_s:
+                time.sleep(self.poll_pause_s)
         if state != "DONE":
             raise RuntimeError(f"the transfer ended as {state}")
         self.agent.release_xfer_handle(self.handle)
@@ -55,13 +58,13 @@ class Agent(End):
         strided = [[address, size_bytes, 0, size_bytes, self.pools.size_bytes(side) // size_bytes]]
         return self._agent.prep_xfer_dlist(agent, numpy.array(strided, numpy.uint64), self._kind)
 
-    def prepare(self, request: Request) -> Callable[[], Moving]:
+    def prepare(self, request: Request, **habits: int) -> Callable[[], Moving]:
         operation = "WRITE" if self._side is Side.SOURCE else "READ"
         here, there = (self.pools.fragments(request, side) for side in (self._side, self._other))
 
         def start() -> Moving:
             handle = self._agent.make_prepped_xfer(operation, self._local, here, self._remote, there)
             self._agent.transfer(handle)
-            return _Transfer(self._agent, handle)
+            return _Transfer(self._agent, handle, habits["poll_pause_us"] / 1e6)
 
         return start
