@@ -69,6 +69,7 @@ def main() -> None:
     parser.add_argument("--trace-requests", type=int, default=100)
     parser.add_argument("--seconds", type=float, default=2, help="of transfers for each figure")
     parser.add_argument("--patience-s", type=float, default=15, help="for one of a peer's requests")
+    parser.add_argument("--finalists", type=int, default=3, help="of a peer's settings, for each long workload")
     parser.add_argument("--warm-up", type=int, default=15_000, help="small requests for KVFerry, after its first")
     parser.add_argument("--json", type=Path, help="where to save the results, for peers.chart")
     options = parser.parse_args()
@@ -76,7 +77,9 @@ def main() -> None:
     results = []
     with sidecars(2, *(f"--kvferry.same-{what}={options.same_host}" for what in ("host", "gpu"))) as nodes:
         peers = peers_for(options.device, options.same_host)
-        contest = Contest(kvferry_on(nodes), peers, options.device, options.seconds, options.patience_s)
+        contest = Contest(
+            kvferry_on(nodes), peers, options.device, options.seconds, options.patience_s, options.finalists
+        )
         for result in results_of(contest, options):
             print(result.shape, result.workload, result.peer, f"{result.gb_per_s:.3g} GB/s", sep=", ", file=sys.stderr)
             results.append(result)

@@ -31,6 +31,8 @@ class Contest:
     """For each figure."""
     patience_s: float
     """For one round."""
+    finalists: int
+    """How many of a peer's settings play the long workloads, where a probe can mislead."""
     refusals: dict[str, str] = dataclasses.field(default_factory=dict)
     """Why a peer could not run, by its name and setting."""
 
@@ -38,27 +40,25 @@ class Contest:
         return Pools(shape, shape.blocks_for(max(MIN_POOL_TOKENS, tokens * 9 // 8)), self.device)
 
     def run(self, shape: Shape, short: list[Workload], long: list[Workload], pool_tokens: int) -> Iterator[Result]:
-        """Short workloads are played at every setting, and long ones only at the best for a probe of their kind."""
+        """Short workloads are played at every setting, and long ones at the best few for a probe of their kind."""
         tokens = min(2048, PROBE_FRAGMENTS * shape.fragment_bytes // shape.token_bytes())
         probed = {
             Workload(f"a probe of {count}", (tokens // count,) * count): alike
             for count in (1, CROWD)
             if (alike := [workload for workload in long if (len(workload.tokens) == 1) == (count == 1)])
         }
-        best = self._tune(shape, [*short, *probed])
-        yield from (choice.result for workload in short for choice in best[workload])
+        rankings = self._tune(shape, [*short, *probed])
+        yield from (ranking[0].result for workload in short for ranking in rankings[workload])
         pools = self.pools_for(shape, pool_tokens)
         with rig_for(self.ours, pools) as rig:
             for workload in short + long:
                 measure(rig, PULLING, Workload("warm-up", workload.tokens[:1]), self.seconds / 2)
                 yield measure(rig, PULLING, workload, self.seconds)
         for probe, workloads in probed.items():
-            for choice in best[probe]:
-                with self._unless_refused(choice.contender), rig_for(choice.contender, pools) as rig:
-                    yield from self._play(rig, choice, workloads)
+            for ranking in rankings[probe]:
+                yield from self._play_off(ranking[: self.finalists], pools, workloads)
 
-    def _tune(self, shape: Shape, workloads: list[Workload]) -> dict[Workload, list[Choice]]:
-        """Finds each peer's best setting for each workload."""
+    def _tune(self, shape: Shape, workloads: list[Workload]) -> dict[Workload, list[list[Choice]]]:
         pools = Pools(shape, 2 * shape.blocks_for(2048), self.device)
         tried: dict[Workload, list[Choice]] = {workload: [] for workload in workloads}
         for peer in (peer for peer in self.peers if _name_of(peer) not in self.refusals):
@@ -67,7 +67,18 @@ class Contest:
                     measure(rig, driving, Workload("warm-up", (1,)), 0)
                     for workload, choices in tried.items():
                         choices.append(Choice(peer, driving, measure(rig, driving, workload, self.seconds / 8)))
-        return {workload: _best_of_each_peer(choices) for workload, choices in tried.items()}
+        return {workload: _rankings(choices) for workload, choices in tried.items()}
+
+    def _play_off(self, finalists: list[Choice], pools: Pools, workloads: list[Workload]) -> list[Result]:
+        """The first workload decides, so only a new leader goes on to the others."""
+        leading: list[Result] = []
+        for choice in finalists:
+            with self._unless_refused(choice.contender), rig_for(choice.contender, pools) as rig:
+                results = self._play(rig, choice, workloads)
+                first = next(results)
+                if not leading or first.speed > leading[0].speed:
+                    leading = [first, *results]
+        return leading
 
     def _play(self, rig: Rig, choice: Choice, workloads: list[Workload]) -> Iterator[Result]:
         measure(rig, choice.driving, Workload("warm-up", (128,)), 0)
@@ -106,6 +117,9 @@ def _name_of(contender: Contender) -> str:
     return f"{contender.peer} ({contender.setting})"
 
 
-def _best_of_each_peer(choices: list[Choice]) -> list[Choice]:
-    rising = sorted(choices, key=lambda choice: choice.result.gb_per_s)
-    return list({choice.contender.peer: choice for choice in rising}.values())
+def _rankings(choices: list[Choice]) -> list[list[Choice]]:
+    """For each peer, its settings from the best down, each as it is best driven."""
+    by_peer: dict[str, dict[str, Choice]] = {}
+    for choice in sorted(choices, key=lambda choice: -choice.result.speed):
+        by_peer.setdefault(choice.contender.peer, {}).setdefault(choice.contender.setting, choice)
+    return [list(by_setting.values()) for by_setting in by_peer.values()]

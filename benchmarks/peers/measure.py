@@ -30,6 +30,11 @@ class Result:
     stands_in: bool = False
     """Whether these are a shorter request's figures, since this one would have taken too long."""
 
+    @property
+    def speed(self) -> float:
+        """A trace has its own pace, so there it is the 99th percentile of time that counts."""
+        return 1 / self.p99_ms if self.workload == "trace" else self.gb_per_s
+
 
 def size_bytes_of(workload: Workload, rig: Rig) -> int:
     shape = rig.pools.shape

@@ -16,20 +16,15 @@ def rows_of(results: Iterable[Result]) -> dict[tuple[str, str], Row]:
     return rows
 
 
-def _speed(result: Result) -> float:
-    """A trace has its own pace, so there it is the 99th percentile of time that counts."""
-    return 1 / result.p99_ms if result.workload == "trace" else result.gb_per_s
-
-
 def _best_peer(row: Row, peers: list[str]) -> Result | None:
     """There is none to compare with where one that might have been the best has failed."""
     others = [each for each in row.values() if each.peer != OURS]
-    return max(others, key=_speed, default=None) if len(row) == len(peers) else None
+    return max(others, key=lambda each: each.speed, default=None) if len(row) == len(peers) else None
 
 
 def _ratio(row: Row, peers: list[str]) -> str:
     best = _best_peer(row, peers)
-    return f"{_speed(row[OURS]) / _speed(best):.2f}x{'*' if best.stands_in else ''}" if best else ""
+    return f"{row[OURS].speed / best.speed:.2f}x{'*' if best.stands_in else ''}" if best else ""
 
 
 def _table(heads: list[str], lines: Iterable[list[str]]) -> Iterator[str]:
