@@ -27,6 +27,7 @@ public final class Crossing {
     private static final int SMALLEST_READS_IN_HOST_CHUNK = 256;
 
     private static final int FEW_CHUNKS = 6;
+    private static final int CHUNKS_FOR_EACH_LANE = 2;
     private static final int SMALLEST_CHUNKS_IN_HOST_CHUNK = 4;
 
     private final Transport transport;
@@ -72,7 +73,9 @@ public final class Crossing {
     /** A small slice, such as a stream's last layer, needs small chunks for its stages and its lanes to overlap. */
     private int chunkBytesFor(Match match, Slice slice) {
         int smallestBytes = transport.options().slots().hostChunkBytes() / SMALLEST_CHUNKS_IN_HOST_CHUNK;
-        return (int) Math.min(maxChunkBytes(), Math.max(smallestBytes, match.sizeBytesOf(slice) / FEW_CHUNKS));
+        int chunks =
+                Math.max(FEW_CHUNKS, CHUNKS_FOR_EACH_LANE * transport.options().lanes());
+        return (int) Math.min(maxChunkBytes(), Math.max(smallestBytes, match.sizeBytesOf(slice) / chunks));
     }
 
     /** Only the packed path lists no fragments, so it takes the layouts that have too many. */

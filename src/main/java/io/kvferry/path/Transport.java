@@ -51,9 +51,9 @@ public final class Transport implements AutoCloseable {
         auditor = new Auditor(means);
     }
 
-    /** A lane keeps one core busy. More move bytes faster, and every GB/s costs a busy GPU a little of its speed. */
+    /** A lane keeps one core busy. More move bytes faster, but the engine needs most of the cores. */
     public static int defaultLaneCount() {
-        return Math.clamp(Math.ceilDiv(Runtime.getRuntime().availableProcessors(), 6), 1, 8);
+        return Math.clamp(Math.ceilDiv(Runtime.getRuntime().availableProcessors(), 3), 1, 8);
     }
 
     public boolean isRdma() {
