@@ -67,7 +67,11 @@ class Transfer:
 
     def cancel(self) -> None:
         """Asks for an end. The blocks stay in use until the state is final."""
-        self._pool._courier.send("DELETE", self)
+        self._ask("DELETE")
+
+    def _ask(self, method: str) -> None:
+        self._pool._book.require_own_process()
+        self._pool._courier.send(method, self)
 
     @property
     def _path(self) -> str:
@@ -118,6 +122,7 @@ class Offer(Transfer):
         self._patch({"complete": True}, after)
 
     def _patch(self, body: Mapping[str, Any], after: Event | None) -> None:
+        self._pool._book.require_own_process()
         require_recorded(after)
         self._pool._usher.send("PATCH", self, body, after)
 
@@ -135,7 +140,7 @@ class Pull(Transfer):
 
     def refresh(self) -> None:
         """Asks how far it has come. `bytes`, `total_bytes` and `path` follow once the sidecar has answered."""
-        self._pool._courier.send("GET", self)
+        self._ask("GET")
 
     def _note(self, status: Mapping[str, Any]) -> None:
         self.path = status.get("path", self.path)

@@ -115,11 +115,13 @@ def test_closing_a_pool_makes_its_transfers_final(prefill, source):
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_a_forked_child_is_refused_and_its_close_leaves_the_parents_pool_alone(prefill, source, decode, target):
     offer = prefill.offer(source, [0])
+    pull = decode.pull(target, [1], prefill.offer(source, [1], complete=False).source)
 
     def in_child():
         assert not source.is_attached
         attach = functools.partial(prefill.attach_groups, "other", {}, model="m")
-        for call in (offer.wait, prefill.poll, lambda: prefill.offer(source, [1]), lambda: source.grow([]), attach):
+        of_transfers = (offer.wait, offer.cancel, offer.complete, lambda: offer.mark_ready(layers=1), pull.refresh)
+        for call in (*of_transfers, prefill.poll, lambda: prefill.offer(source, [1]), lambda: source.grow([]), attach):
             with pytest.raises(RuntimeError, match="at a fork"):
                 call()
         prefill.close()
