@@ -17,6 +17,7 @@ import kvferry
 import support
 from hybrid import assert_hybrid_moves
 from neighbours import SAME_HOST, loans_of, mapped_pull
+from shredded import Shredded
 from sidecar import sidecars
 from support import WAIT_S, Cache, after_pull, eventually, get_json
 
@@ -75,21 +76,11 @@ def test_a_hybrid_model_is_mapped_group_by_group(nodes, prefill, decode):
     assert paths == ["packed", "mapped", "mapped", "mapped"]
 
 
-def test_layouts_with_too_many_kinds_of_fragment_to_list_are_packed(prefill, decode):
-    layers, tokens = 1000, 300 * 301
-    source, target = (kvferry.shared_array((layers, tokens), numpy.uint8) for _ in range(2))
-    source[:] = numpy.random.default_rng(1).integers(256, size=source.shape, dtype=numpy.uint8)
-    uneven = numpy.random.default_rng(2).permutation(layers)
-    pools = [
-        client.attach("kv", [memory[layer].reshape(-1, block_tokens, 1) for layer in uneven], order="LBN", model="m")
-        for client, memory, block_tokens in ((prefill, source, 301), (decode, target, 300))
-    ]
-    mapped_pull(prefill, decode, *pools)
+def test_layouts_with_too_many_kinds_of_fragment_to_list_are_packed(nodes, prefill, decode):
+    shredded = Shredded(prefill, decode)
+    mapped_pull(prefill, decode, *shredded.pools)
 
-    pull = decode.pull(pools[1], range(301), prefill.offer(pools[0], range(300)).source)
-
-    assert (pull.wait(WAIT_S), pull.path) == ("done", "packed"), pull.error
-    assert numpy.array_equal(source, target)
+    shredded.assert_is_packed(nodes[1])
 
 
 def test_a_stream_is_copied_as_it_becomes_ready_and_fails_with_its_offer(prefill, decode):
