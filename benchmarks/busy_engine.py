@@ -14,14 +14,24 @@ from engines import Engines, Shape, two_clients
 ROUNDS = 5
 IN_FLIGHT = 2
 BLOCK_LISTS = 16
+SETTLE_S = 0.4
 
 Step = Callable[[], None]
 
 
 @dataclass(frozen=True)
 class Window:
-    steps_per_s: float
-    gb_per_s: float
+    steps: int
+    elapsed_s: float
+    moved_bytes: int
+
+    @property
+    def steps_per_s(self) -> float:
+        return self.steps / self.elapsed_s
+
+    @property
+    def gb_per_s(self) -> float:
+        return self.moved_bytes / self.elapsed_s / 1e9
 
 
 def model_step(batch: int, layers: int) -> Step:
@@ -41,10 +51,24 @@ def model_step(batch: int, layers: int) -> Step:
     return step
 
 
+def model_steps() -> dict[str, Step]:
+    return {"prefilling": model_step(4096, 32), "decoding": model_step(32, 400)}
+
+
+def keep_stepping(step: Step, duration_s: float) -> int:
+    end = time.perf_counter() + duration_s
+    steps = 0
+    while time.perf_counter() < end:
+        step()
+        steps += 1
+    return steps
+
+
 def run_window(step: Step, engines: Engines, in_flight: int, window_s: float) -> Window:
     """Between its steps, the thread keeps that many requests moving. Their blocks differ, so stale ones would show."""
     supplies = [itertools.cycle([engines.shuffled(half) for _ in range(BLOCK_LISTS)]) for half in range(in_flight)]
     requests = [next(supply) for supply in supplies]
+    keep_stepping(step, SETTLE_S)  # After a rest, as during the last check, a GPU runs faster than it can keep up.
     pulls = [engines.start(blocks) for blocks in requests]
     steps = moved_bytes = 0
     start = time.perf_counter()
@@ -58,7 +82,7 @@ def run_window(step: Step, engines: Engines, in_flight: int, window_s: float) ->
                 pulls[half] = engines.start(requests[half])
     for pull, blocks in zip(pulls, requests, strict=True):
         engines.check(pull, blocks)
-    return Window(steps / elapsed_s, moved_bytes / elapsed_s / 1e9)
+    return Window(steps, elapsed_s, moved_bytes)
 
 
 def speed_kept(step: Step, engines: Engines, window_s: float) -> str:
@@ -74,7 +98,7 @@ def main() -> None:
     parser.add_argument("--per-layer", action="store_true", help="allocate each layer apart, and not as one slab")
     parser.add_argument("--window-s", type=float, default=2)
     options = parser.parse_args()
-    steps = {"prefilling": model_step(4096, 32), "decoding": model_step(32, 400)}
+    steps = model_steps()
     # A real engine's GPU holds one end. With one GPU, the other end can only be in host memory.
     cases = {
         "sends": ("cuda", "cpu", ["prefilling"]),
