@@ -34,25 +34,26 @@ class Window:
         return self.moved_bytes / self.elapsed_s / 1e9
 
 
-def model_step(batch: int, layers: int) -> Step:
+class ModelStep:
     """Matrix products of a 70B model's width, replayed as a CUDA graph and awaited, as an engine's step is."""
-    weights = [torch.randn(8192, 8192, dtype=torch.bfloat16, device="cuda") for _ in range(8)]
-    activations = torch.randn(batch, 8192, dtype=torch.bfloat16, device="cuda")
-    output = activations @ weights[0]
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        for layer in range(layers):
-            torch.matmul(activations, weights[layer % len(weights)], out=output)
 
-    def step(_keep_alive: object = (weights, activations, output)) -> None:
-        graph.replay()
+    def __init__(self, batch: int, layers: int) -> None:
+        weights = [torch.randn(8192, 8192, dtype=torch.bfloat16, device="cuda") for _ in range(8)]
+        activations = torch.randn(batch, 8192, dtype=torch.bfloat16, device="cuda")
+        output = activations @ weights[0]
+        self._kept_alive = weights, activations, output
+        self.graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(self.graph):
+            for layer in range(layers):
+                torch.matmul(activations, weights[layer % len(weights)], out=output)
+
+    def __call__(self) -> None:
+        self.graph.replay()
         torch.cuda.synchronize()
 
-    return step
 
-
-def model_steps() -> dict[str, Step]:
-    return {"prefilling": model_step(4096, 32), "decoding": model_step(32, 400)}
+def model_steps() -> dict[str, ModelStep]:
+    return {"prefilling": ModelStep(4096, 32), "decoding": ModelStep(32, 400)}
 
 
 def keep_stepping(step: Step, duration_s: float) -> int:

@@ -13,9 +13,9 @@ BUFFER_BYTES = 512 << 20
 """More than the GPU's cache, as a KV pool is."""
 
 
-def _serve(orders: Connection, source_device: str, target_device: str, copy_bytes: int) -> None:
+def _serve(orders: Connection, source_device: str, target_device: str) -> None:
     source, target = (
-        torch.zeros(BUFFER_BYTES, dtype=torch.uint8, device=device, pin_memory=device == "cpu").view(-1, copy_bytes)
+        torch.zeros(BUFFER_BYTES, dtype=torch.uint8, device=device, pin_memory=device == "cpu").view(-1, COPY_BYTES)
         for device in (source_device, target_device)
     )
     torch.cuda.synchronize()
@@ -24,20 +24,18 @@ def _serve(orders: Connection, source_device: str, target_device: str, copy_byte
         copies = 0
         start = time.perf_counter()
         while not orders.poll():
-            if copies * copy_bytes < (time.perf_counter() - start) * gb_per_s * 1e9:
+            if copies * COPY_BYTES < (time.perf_counter() - start) * gb_per_s * 1e9:
                 target[copies % len(target)].copy_(source[copies % len(source)])
                 copies += 1
         orders.recv()
-        orders.send((copies * copy_bytes, time.perf_counter() - start))
+        orders.send((copies * COPY_BYTES, time.perf_counter() - start))
 
 
 class PlainCopies(contextlib.AbstractContextManager["PlainCopies"]):
-    def __init__(self, source_device: str, target_device: str, copy_bytes: int = COPY_BYTES) -> None:
+    def __init__(self, source_device: str, target_device: str) -> None:
         context = multiprocessing.get_context("spawn")
         self._orders, theirs = context.Pipe()
-        self._process = context.Process(
-            target=_serve, args=(theirs, source_device, target_device, copy_bytes), daemon=True
-        )
+        self._process = context.Process(target=_serve, args=(theirs, source_device, target_device), daemon=True)
         self._process.start()
         theirs.close()
         self._orders.recv()
