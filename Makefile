@@ -156,7 +156,8 @@ bench: build python ucx
 bench-gpu: build gpu-python ucx
 	$(GPU_PYTHON) $(VERSUS_UCX) --device cuda
 	$(GPU_PYTHON) benchmarks/busy_engine.py
-	$(GPU_PYTHON) benchmarks/busy_profile.py
+	$(GPU_PYTHON) benchmarks/busy_profile.py --clock kernels
+	$(GPU_PYTHON) benchmarks/busy_profile.py --clock events
 	$(GPU_PYTHON) benchmarks/layouts.py --device cuda
 	$(GPU_PYTHON) benchmarks/streaming.py --device cuda
 	$(GPU_PYTHON) benchmarks/checksums.py --device cuda
