@@ -43,7 +43,7 @@ test: lint-python test-java test-python test-doubles
 	@if docker info >/dev/null 2>&1; then $(MAKE) test-image; else echo "SKIPPED test-image: no Docker daemon answers"; fi
 
 test-java:
-	./mvnw spotless:check package
+	./mvnw spotless:check test
 
 lint-python: python
 	$(PYTHON) -m ruff format --check
